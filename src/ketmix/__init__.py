@@ -1,0 +1,11 @@
+"""Optimal compression and Bayesian estimation of quantum states."""
+
+from ketmix import sources
+from ketmix.compression.api import best_decoder, best_encoder, compress, keep_and_reset
+from ketmix.compression.result import Compression
+from ketmix.compression.solver import Solver
+from ketmix.compression.training import Training
+from ketmix.core.channel import Channel
+from ketmix.core.ensemble import Ensemble, Source
+from ketmix.core.metrics import fidelity
+from ketmix.core.version import __version__

@@ -1,0 +1,1 @@
+"""Blind single-copy compression through k qubits."""

@@ -1,0 +1,197 @@
+"""The questions that users ask about compression."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ketmix.compression import objective, starts
+from ketmix.compression.architecture import Architecture, choose
+from ketmix.compression.encoder import SpanEncoder
+from ketmix.compression.problem import Problem, pose
+from ketmix.compression.result import Compression, HeldOut, Stop
+from ketmix.compression.solver import Search, Solution, Solver
+from ketmix.compression.training import Training, train
+from ketmix.core import checks
+from ketmix.core.arrays import Device, find_device, serial_blas
+from ketmix.core.channel import Channel, minimal_kraus
+from ketmix.core.checks import Progress, Seed
+from ketmix.core.ensemble import Ensemble, Source, as_source
+from ketmix.core.linalg import dagger, eigh_descending
+
+FOLDS = 5
+HELD_OUT_STATES = 200
+"""Cross-validation stops early once this many states have been scored."""
+
+
+def compress(
+    source: Any,
+    k: int,
+    encoder_ancillas: int | None = None,
+    decoder_ancillas: int | None = None,
+    rng: Seed = None,
+    *,
+    architecture: str | None = None,
+    method: Solver | Training | None = None,
+    cross_validate: bool = True,
+    device: str = "cpu",
+    progress: Progress = None,
+) -> Compression:
+    """The encoder and decoder that best carry `source` through `k` qubits.
+
+    They maximise the average of <psi| decoder(encoder(psi)) |psi>. The ancillas default to
+    (k, n), which always reach the optimum (Theorem 3.4). `architecture` sets them by name instead:
+    "conventional", "isometric", "goldilocks" or "zeta-qvae". If the sample is small, the result
+    has a held-out fidelity too, unless `cross_validate` is false.
+    """
+    source = as_source("source", source)
+    shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture)
+    method = Solver() if method is None else method
+    checks.instance("method", method, Solver | Training, "a Solver or a Training")
+    rng, place = checks.generator(rng), find_device(device)
+    with serial_blas(source.dim <= 16):
+        problem = pose(source, 2**shape.k)
+        if isinstance(method, Training):
+            *pair, curves, steps = train(source, shape, method, rng, place, progress)
+            return replace(_result(source, shape, problem, pair, Stop.EPOCHS, steps), curves=curves)
+        solution = Search(problem, shape, method, rng, place, progress).both()
+        pair = _channels(problem, shape, solution)
+        result = _result(source, shape, problem, pair, solution.stop, solution.steps)
+        if cross_validate and isinstance(source, Ensemble) and result.small_sample:
+            held_out = _cross_validate(source, shape, method, rng, place, progress)
+            return replace(result, held_out=held_out)
+        return result
+
+
+def keep_and_reset(source: Any, k: int) -> Compression:
+    """Appendix H's construction: keep the average state's top 2^k eigenvectors, reset the rest."""
+    source = as_source("source", source)
+    shape = choose(source.dim, k, name="isometric")
+    problem = pose(source, 2**shape.k)
+    s, m = problem.span, problem.latent
+    blocks = ((1, m), (s - m, 1)) if s > m else ((1, m),)
+    solution = Solution(*starts.keep_and_reset(problem, blocks, 1), blocks, Stop.CONSTRUCTED)
+    return _result(
+        source, shape, problem, _channels(problem, shape, solution, False), solution.stop, 0
+    )
+
+
+def best_decoder(
+    source: Any, encoder: Channel, decoder_ancillas: int | None = None, rng: Seed = None
+) -> Compression:
+    """The best decoder for a fixed `encoder` (Appendix G)."""
+    source = as_source("source", source)
+    count, k = _fixed("encoder", encoder, source.dim)
+    n = checks.qubits("source", source.dim)
+    shape = choose(source.dim, k, max(count - (n - k), 0), decoder_ancillas)
+    search = _search(source, shape, rng)
+    basis = search.problem.basis
+    solution = search.decoder_for(encoder.kraus @ basis)
+    decoder = Channel(basis @ solution.decoder.reshape(-1, basis.shape[1], 2**k)).minimal()
+    return _result(source, shape, search.problem, [encoder, decoder], solution.stop, solution.steps)
+
+
+def best_encoder(
+    source: Any, decoder: Channel, encoder_ancillas: int | None = None, rng: Seed = None
+) -> Compression:
+    """The best encoder for a fixed `decoder`."""
+    source = as_source("source", source)
+    count, k = _fixed("decoder", decoder, source.dim)
+    shape = choose(source.dim, k, encoder_ancillas, count + checks.qubits("source", source.dim) - k)
+    search = _search(source, shape, rng)
+    problem = search.problem
+    inside = dagger(problem.basis) @ decoder.kraus
+    frame = _latent_frame(problem, inside)
+    solution = search.encoder_for(inside @ frame)
+    encoder = Channel(frame @ _encoder(problem, shape, solution, np.eye(1)).kraus)
+    return _result(source, shape, problem, [encoder, decoder], solution.stop, solution.steps)
+
+
+def _fixed(role: str, channel: Channel, dim: int) -> tuple[int, int]:
+    """How many qubits a given channel discards, and its k."""
+    checks.instance(role, channel, Channel, "a Channel")
+    count, latent, full = channel.shape
+    if role == "decoder":
+        latent, full = full, latent
+    if full != dim:
+        raise ValueError(f"{role} is {channel!r}; it must match the source's dimension, {dim}")
+    return (count - 1).bit_length(), checks.qubits("the latent space", latent)
+
+
+def _search(source: Source, shape: Architecture, rng: Seed) -> Search:
+    return Search(pose(source, 2**shape.k), shape, Solver(), checks.generator(rng), Device(), None)
+
+
+def _latent_frame(problem: Problem, decoder: np.ndarray) -> np.ndarray:
+    """The latent states as columns, from the one that decodes closest to the average state."""
+    return eigh_descending(((dagger(decoder) * problem.spectrum) @ decoder).sum(axis=0))[1]
+
+
+def _encoder(
+    problem: Problem, shape: Architecture, solution: Solution, frame: np.ndarray
+) -> SpanEncoder:
+    """The solution's encoder, with its first latent states turned to `frame`."""
+    blocks = []
+    for rows, count, height in objective.row_ranges(solution.blocks):
+        block = solution.encoder[rows].reshape(count, height, -1).copy()
+        block[:, : len(frame)] = dagger(frame) @ block[:, : len(frame)]
+        blocks.append(minimal_kraus(block))
+    return SpanEncoder(problem.basis, tuple(blocks), problem.latent, shape.encoder_operators)
+
+
+def _channels(
+    problem: Problem, shape: Architecture, solution: Solution, turn: bool = True
+) -> list[Channel]:
+    """The solution's pair, turned so that the first latent state is the best one to reset to."""
+    decoder = solution.decoder.reshape(-1, problem.span, problem.latent).copy()
+    height = solution.blocks[-1][1] if turn else 1
+    frame = _latent_frame(problem, decoder[..., :height])
+    decoder[..., :height] = decoder[..., :height] @ frame
+    lifted = Channel(problem.basis @ Channel(decoder).minimal(1e-9).kraus)
+    return [_encoder(problem, shape, solution, frame), lifted]
+
+
+def _result(
+    source: Source,
+    shape: Architecture,
+    problem: Problem,
+    pair: list[Channel],
+    stop: Stop,
+    steps: int,
+) -> Compression:
+    """A result whose fidelity is measured afresh, on the final channels and the source as given."""
+    encoder, decoder = pair
+    fidelity = objective.average_fidelity(source.terms, encoder, decoder)
+    bound = max(problem.bound, fidelity)
+    return Compression(source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps)
+
+
+def _cross_validate(
+    source: Ensemble,
+    shape: Architecture,
+    method: Solver,
+    rng: np.random.Generator,
+    device: Device,
+    progress: Progress,
+) -> HeldOut | None:
+    order = rng.permutation(np.flatnonzero(source.weights))
+    if len(order) < 2:
+        return None
+    quick = Solver(starts=1, tolerance=3e-3, effort=method.effort / 2)
+    scored: list[int] = []
+    values: list[float] = []
+    for fold in np.array_split(order, min(FOLDS, len(order))):
+        if progress:
+            progress(f"cross-validating: {len(scored)} states scored")
+        problem = pose(source[np.setdiff1d(order, fold)], 2**shape.k)
+        solution = Search(problem, shape, quick, rng, device, None).both()
+        values.extend(
+            objective.term_fidelities(*source[fold].terms, *_channels(problem, shape, solution))
+        )
+        scored.extend(fold)
+        if len(scored) >= HELD_OUT_STATES:
+            break
+    weights = source.weights[scored] / source.weights[scored].sum()
+    mean = weights @ values
+    variance = weights**2 @ (values - mean) ** 2 * len(scored) / (len(scored) - 1)
+    return HeldOut(min(float(mean), 1.0), float(np.sqrt(variance)), len(scored))

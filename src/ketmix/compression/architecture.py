@@ -1,0 +1,67 @@
+"""The (n, k, n_B, n_E) architectures of Definition 3.1."""
+
+from dataclasses import dataclass
+
+from ketmix.core import checks
+
+NAMED = {
+    "conventional": lambda n, k: (0, n - k),
+    "isometric": lambda n, k: (k, n - k),
+    "goldilocks": lambda n, k: (k, n),
+    "zeta-qvae": lambda n, k: (n + 2 * k, 2 * n + k),
+}
+"""Table 1: the encoder's and decoder's ancillas under each name."""
+
+MAX_ANCILLAS = 100
+
+
+@dataclass(frozen=True)
+class Architecture:
+    n: int
+    k: int
+    encoder_ancillas: int
+    decoder_ancillas: int
+
+    def __str__(self) -> str:
+        return f"({self.n}, {self.k}, {self.encoder_ancillas}, {self.decoder_ancillas})"
+
+    @property
+    def encoder_operators(self) -> int:
+        """The most Kraus operators that the encoder can have."""
+        return 2 ** (self.n + self.encoder_ancillas - self.k)
+
+    @property
+    def decoder_operators(self) -> int:
+        return 2 ** (self.k + self.decoder_ancillas - self.n)
+
+
+def latent_qubits(dim: int, k: int) -> tuple[int, int]:
+    """The checked n and k for states of dimension `dim`."""
+    n, k = checks.qubits("source", dim), checks.integer("k", k, 1)
+    if k >= n:
+        raise ValueError(f"k was {k} and the states have n = {n} qubits; k must be less than n")
+    return n, k
+
+
+def choose(
+    dim: int,
+    k: int,
+    encoder_ancillas: int | None = None,
+    decoder_ancillas: int | None = None,
+    name: str | None = None,
+) -> Architecture:
+    """The checked architecture for a user's arguments."""
+    n, k = latent_qubits(dim, k)
+    if name is not None and (encoder_ancillas, decoder_ancillas) != (None, None):
+        raise ValueError(f"architecture {name!r} fixes the ancillas; give the name or the counts")
+    encoder, decoder = NAMED[checks.choice("architecture", name or "goldilocks", NAMED)](n, k)
+    if encoder_ancillas is not None:
+        encoder = checks.integer("encoder_ancillas", encoder_ancillas, 0, MAX_ANCILLAS)
+    if decoder_ancillas is not None:
+        decoder = checks.integer("decoder_ancillas", decoder_ancillas, 0, MAX_ANCILLAS)
+    if decoder < n - k:
+        raise ValueError(
+            f"decoder_ancillas was {decoder}; it must be at least n - k = {n - k}, "
+            f"since the decoder has to turn {k} qubits into {n}"
+        )
+    return Architecture(n, k, encoder, decoder)

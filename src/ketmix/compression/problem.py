@@ -1,0 +1,66 @@
+"""A source as the solver sees it: inside the span of its states, in the average state's eigenbasis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.ensemble import Source, Term
+from ketmix.core.linalg import complete, eigh_descending, gram, support
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`basis` is (d, s) with eigenvalues `spectrum`, largest first; `terms` are written in it.
+
+    Nothing is lost by staying in the span. The fidelity is convex in the decoder, so whatever
+    part of a decoder leaks out of the span, some isometry inside it does at least as well.
+    """
+
+    basis: np.ndarray
+    spectrum: np.ndarray
+    terms: list[Term]
+    latent: int
+
+    @property
+    def span(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def rank(self) -> int:
+        """The dimension that the states span, which `span` exceeds where that is below `latent`."""
+        return int(support(self.spectrum).sum())
+
+    @property
+    def rows(self) -> int:
+        """How many vectors describe the source."""
+        return sum(term.before.shape[0] * term.before.shape[1] for term in self.terms)
+
+    @property
+    def bound(self) -> float:
+        """s_m of Theorem H.2, which no encoder and decoder exceed."""
+        return float(1 - self.spectrum[self.latent :].sum())
+
+
+def pose(source: Source, latent: int) -> Problem:
+    """Compression of `source` through dimension `latent`."""
+    root = source.root
+    count, d = root.shape
+    size = 16 * d * (3 * count + 4 * min(count, d) + 4 * latent)
+    checks.memory(f"compressing {source!r}", size)
+    if count < d:
+        basis, singular, _ = np.linalg.svd(root.T, full_matrices=False)
+        spectrum = singular**2
+    else:
+        spectrum, basis = eigh_descending(gram(root))
+    span = max(int(support(spectrum).sum()), latent)
+    basis = complete(np.ascontiguousarray(basis[:, :span]), span)
+    spectrum = np.concatenate([spectrum.clip(0), np.zeros(span)])[:span]
+
+    def project(factors: np.ndarray | None) -> np.ndarray | None:
+        if factors is None:
+            return None
+        return (factors.reshape(-1, d) @ basis.conj()).reshape(*factors.shape[:2], span)
+
+    terms = [Term(t.weights, project(t.before), project(t.after)) for t in source.terms]
+    return Problem(basis, spectrum, terms, latent)

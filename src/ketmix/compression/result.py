@@ -1,0 +1,171 @@
+"""What `compress` returns."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ketmix.compression import objective
+from ketmix.compression.architecture import Architecture
+from ketmix.core.channel import Channel
+from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
+from ketmix.core.printing import Printable, plus_minus
+
+
+class Stop(StrEnum):
+    """Why a run ended."""
+
+    BOUND = "met the upper bound"
+    CONVERGED = "converged"
+    STEP_LIMIT = "reached the step limit"
+    RESTRICTED = "searched a reduced family of encoders"
+    EPOCHS = "finished its epochs"
+    CONSTRUCTED = "constructed, not optimised"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The cross-validated fidelity of `states` states, each left out of the fit that scored it."""
+
+    mean: float
+    stderr: float
+    states: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compression(Printable):
+    """An encoder and decoder for a source, and how good they are.
+
+    fidelity: the source's average of <psi| decoder(encoder(psi)) |psi>, or for mixed states of
+        the entanglement fidelity.
+    upper_bound: the spectral bound s_m, which no encoder and decoder exceed.
+    span: the dimension that the source's states span.
+    held_out: the fidelity to expect on new states, where the sample is small.
+    curves: under `Training`, each run's infidelity after each epoch.
+    """
+
+    source: Source
+    architecture: Architecture
+    encoder: Channel
+    decoder: Channel
+    fidelity: float
+    upper_bound: float
+    span: int
+    stop: Stop
+    steps: int
+    held_out: HeldOut | None = None
+    curves: np.ndarray | None = None
+
+    @property
+    def k(self) -> int:
+        return self.architecture.k
+
+    @property
+    def encoder_ancillas(self) -> int:
+        return self.architecture.encoder_ancillas
+
+    @property
+    def decoder_ancillas(self) -> int:
+        return self.architecture.decoder_ancillas
+
+    @property
+    def converged(self) -> bool:
+        return self.stop in (Stop.BOUND, Stop.CONVERGED)
+
+    @property
+    def objective(self) -> str:
+        return "fidelity" if self.source.pure else "entanglement fidelity"
+
+    @property
+    def small_sample(self) -> bool:
+        """Whether the states are fewer than the d^2 that it takes to fix a channel."""
+        if not isinstance(self.source, Ensemble):
+            return False
+        return bool(1 / (self.source.weights**2).sum() < self.source.dim**2 - 1e-6)
+
+    @property
+    def isometric_guarantee(self) -> float:
+        """The fraction of the optimum that an isometric decoder is sure to reach.
+
+        For pure states this is Theorem H.2's 1 - (1 - 1/m)(1 - s_m). For mixed states it is s_m,
+        since keeping the top eigenvectors has entanglement fidelity at least s_m^2.
+        """
+        return 1 - (1 - self.source.pure / 2**self.k) * (1 - self.upper_bound)
+
+    @cached_property
+    def fidelities(self) -> np.ndarray | None:
+        """Each state's fidelity, or None for a continuous source."""
+        if not isinstance(self.source, Ensemble):
+            return None
+        return self.score_each(self.source)
+
+    @property
+    def encoder_unitary(self) -> np.ndarray:
+        """U of Definition 3.1: input then ancillas go in, latent then discarded qubits come out."""
+        return self.encoder.unitary(2**self.encoder_ancillas)
+
+    @property
+    def decoder_unitary(self) -> np.ndarray:
+        """V of Definition 3.1: latent then ancillas go in, output then discarded qubits come out."""
+        return self.decoder.unitary(2**self.decoder_ancillas)
+
+    def score(self, source: Any) -> float:
+        """The average fidelity on other states."""
+        terms = self._matching(as_source("source", source)).terms
+        return objective.average_fidelity(terms, self.encoder, self.decoder)
+
+    def score_each(self, states: Any) -> np.ndarray:
+        """The fidelity of each of some other states."""
+        (term,) = self._matching(as_ensemble("states", states)).terms
+        return objective.term_fidelities(term, self.encoder, self.decoder).clip(0, 1)
+
+    def _matching(self, other: Source) -> Source:
+        if other.dim != self.source.dim:
+            raise ValueError(
+                f"the states have dimension {other.dim}; the encoder takes {self.source.dim}"
+            )
+        return other
+
+    def headline(self) -> str:
+        n, k = self.architecture.n, self.k
+        return (
+            f"Compressing {n} qubits to {k} keeps {self.objective} {self.fidelity:.6f}; "
+            f"nothing can exceed {self.upper_bound:.6f}."
+        )
+
+    def rows(self) -> list[tuple[str, str]]:
+        rows = [
+            ("source", repr(self.source)),
+            ("ancillas", f"{self.encoder_ancillas} to encode, {self.decoder_ancillas} to decode"),
+            (self.objective, f"{self.fidelity:.9f}  (1 - F = {1 - self.fidelity:.3e})"),
+            (
+                "upper bound",
+                f"{self.upper_bound:.9f}  (gap {self.upper_bound - self.fidelity:.3e})",
+            ),
+            (
+                "isometric decoder",
+                f"reaches at least {self.isometric_guarantee:.4%} of the optimum",
+            ),
+            ("solver", f"{self.stop} after {self.steps} steps" if self.steps else str(self.stop)),
+        ]
+        if self.held_out:
+            figure = plus_minus(self.held_out.mean, self.held_out.stderr)
+            rows.insert(3, ("held out", f"{figure}  (cross-validated)"))
+        return rows
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.small_sample:
+            d = self.source.dim
+            notes.append(
+                f"The sample is too small to fix the encoder: that takes at least {d**2} states, "
+                f"and these span {self.span} of {d} dimensions. The fidelity holds for these "
+                "states; for new ones, go by a held-out figure."
+            )
+        if self.stop in (Stop.STEP_LIMIT, Stop.RESTRICTED):
+            notes.append(
+                f"The solver {self.stop}. The fidelity is achieved, but more effort may raise it."
+            )
+        return notes

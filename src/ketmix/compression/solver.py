@@ -1,0 +1,226 @@
+"""The default method: preconditioned L-BFGS on the encoder's and decoder's isometries together."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ketmix.compression import objective, starts
+from ketmix.compression.architecture import Architecture
+from ketmix.compression.objective import Blocks
+from ketmix.compression.problem import Problem
+from ketmix.compression.result import Stop
+from ketmix.compression.surface import Surface
+from ketmix.core import checks
+from ketmix.core.arrays import Device, serial_blas, to_numpy
+from ketmix.core.checks import Progress
+from ketmix.core.lbfgs import Lbfgs
+
+# Budgets count multiplications, not seconds, so that results do not depend on the machine.
+STEP_BUDGET = 3e9
+RUN_BUDGET = 1.5e11
+STARTS_BUDGET = 2e7
+DECODER_BUDGET = 2**23
+SINGLE_PRECISION_ABOVE = 1e8
+SERIAL_BELOW = 5e6
+WINDOW = 5
+"""Steps between looks at the progress, each of which waits for the device."""
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Tuning for the default method of `compress`.
+
+    starts: how many starting points to try. By default up to 32, fewer as the problem grows.
+    tolerance: stop when five steps lower the infidelity by less than this fraction of it.
+    effort: scales the work allowed. On large problems more effort buys more steps and a wider
+        family of encoders.
+    """
+
+    starts: int | None = None
+    tolerance: float = 1e-8
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.starts is not None:
+            checks.integer("starts", self.starts, 1)
+        checks.number("tolerance", self.tolerance, 0, 1)
+        checks.number("effort", self.effort, 1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """An encoder (rows, s) and a decoder (operators * s, m), and how the run ended."""
+
+    encoder: np.ndarray
+    decoder: np.ndarray
+    blocks: Blocks
+    stop: Stop
+    steps: int = 0
+    infidelity: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """One call's problem and settings."""
+
+    problem: Problem
+    architecture: Architecture
+    method: Solver
+    rng: np.random.Generator
+    device: Device
+    progress: Progress
+
+    def both(self) -> Solution:
+        """The best encoder and decoder."""
+        problem = self.problem
+        s, m = problem.span, problem.latent
+        blocks = self._blocks()
+        if s == m:
+            return Solution(*starts.keep_and_reset(problem, blocks, 1), blocks, Stop.BOUND)
+        # A decoder that leaves a Kraus operator unused would not gain from more, and nearly all
+        # use just one. So all but tiny problems start with two, and double while all are in use.
+        allowed = min(self.architecture.decoder_operators, m)
+        decoders = allowed if self._work(blocks, allowed) < 2e5 else min(allowed, 2)
+        best = self._restarts(blocks, *starts.keep_and_reset(problem, blocks, decoders))
+        restricted = len(blocks) > 1
+        while decoders < allowed and best.stop is Stop.CONVERGED:
+            if np.linalg.svdvals(best.decoder.reshape(decoders, -1))[-1] < 1e-2:
+                break
+            decoders *= 2
+            if decoders * len(problem.basis) * m > DECODER_BUDGET * self.method.effort:
+                restricted = True
+                break
+            padded = np.vstack([best.decoder, np.zeros_like(best.decoder)])
+            wider = self._descend(blocks, best.encoder, padded, np.array([0.1]))
+            gain = best.infidelity - wider.infidelity
+            best = replace(wider, steps=best.steps + wider.steps)
+            if gain <= self.method.tolerance * best.infidelity:
+                break
+        if restricted and best.stop is not Stop.BOUND:
+            return replace(best, stop=Stop.RESTRICTED)
+        return best
+
+    def decoder_for(self, kraus: np.ndarray) -> Solution:
+        """The best decoder for an encoder with these (operators, m, s) Kraus operators."""
+        s, m = self.problem.span, self.problem.latent
+        decoder = np.eye(min(self.architecture.decoder_operators, m) * s, m, dtype=complex)
+        return self._restarts(((len(kraus), m),), kraus.reshape(-1, s), decoder, "encoder")
+
+    def encoder_for(self, kraus: np.ndarray) -> Solution:
+        """The best encoder for a decoder with these (operators, s, m) Kraus operators."""
+        s, m = self.problem.span, self.problem.latent
+        count = min(self.architecture.encoder_operators, s)
+        encoder = np.eye(count * m, s, dtype=complex)
+        return self._restarts(((count, m),), encoder, kraus.reshape(-1, m), "decoder")
+
+    def _work(self, blocks: Blocks, decoders: int) -> float:
+        return min(objective.work(self.problem.rows, self.problem.span, blocks, decoders))
+
+    def _blocks(self) -> Blocks:
+        """All the Kraus operators that can help or, past the budget, some in full and the rest as rows.
+
+        A row measures one direction and resets it, which is most of what the later operators of
+        an optimal encoder do.
+        """
+        s, m = self.problem.span, self.problem.latent
+        count = 1 if s == m else min(self.architecture.encoder_operators, s)
+        per_row = s * (2 * min(self.problem.rows, 2000) + 5 * s)
+        rows = max(STEP_BUDGET * self.method.effort / per_row, 3 * s)
+        full = max(int(rows - count) // (m - 1), -(-s // m))
+        return ((count, m),) if full >= count else ((full, m), (count - full, 1))
+
+    def _restarts(
+        self, blocks: Blocks, encoder: np.ndarray, decoder: np.ndarray, fixed: str = ""
+    ) -> Solution:
+        """Descend from as many starts as are affordable, near the given pair and far from it."""
+        work = self._work(blocks, len(decoder) // self.problem.span)
+        # Local optima are many where the encoder has fewer operators than dimensions, and what
+        # separates them grows with the weight that does not fit in the latent space.
+        narrow = blocks[0][0] < self.problem.span and len(blocks) == 1
+        budget = STARTS_BUDGET * self.method.effort * (1 - self.problem.bound) ** 2
+        most = 32 if narrow else 8
+        count = self.method.starts or int(np.clip(budget // work, 1 + (work < 5e4), most))
+        sizes = np.resize([0.1, 0.5, 3.0, 3.0], count) + (1.0 if fixed else 0.0)
+        return self._descend(blocks, encoder, decoder, sizes, fixed)
+
+    def _descend(
+        self,
+        blocks: Blocks,
+        encoder: np.ndarray,
+        decoder: np.ndarray,
+        sizes: np.ndarray,
+        fixed: str = "",
+    ) -> Solution:
+        """The best of the optima near scattered copies of a pair, and of the pair itself."""
+        problem = self.problem
+        decoders = len(decoder) // problem.span
+        work = self._work(blocks, decoders)
+        single = work > SINGLE_PRECISION_ABOVE and 1 - problem.bound > 1e-3
+        dtype, noise = (np.complex64, 2e-7) if single else (np.complex128, 1e-15)
+        memory = 12 if encoder.size < 2**17 else 6
+        size = (
+            (2 * memory + 16) * len(sizes) * (encoder.size + decoder.size) * (8 if single else 16)
+        )
+        checks.memory(f"solving for {len(encoder)} x {problem.span} isometries", size)
+        limit = int(
+            np.clip(self.method.effort * RUN_BUDGET / work, 25, 5000 * self.method.effort + 25)
+        )
+
+        with serial_blas(work * len(sizes) < SERIAL_BELOW):
+            gradients = objective.gradients(problem.terms, blocks, decoders, self.device, dtype)
+            surface = Surface(gradients, encoder, decoder, fixed, self.device, dtype)
+            scales = self._scales(blocks, encoder, decoder, fixed, 100 * noise)
+            given = surface.point([encoder[None], decoder[None]], scales)
+            given_value = float(surface(given)[0][0])
+            if given_value <= 1 - problem.bound + 10 * noise and not single:
+                return Solution(encoder, decoder, blocks, Stop.BOUND)
+            scattered = [starts.scatter(x, sizes, self.rng) for x in (encoder, decoder)]
+            run = Lbfgs(surface, surface.point(scattered, scales), 0.5, memory)
+            stop = self._converge(run, limit, noise)
+            value = float(run.value[0])
+            if value < given_value - noise:
+                encoder, decoder = surface.isometries(run.point)
+            return Solution(encoder, decoder, blocks, stop, run.steps, min(value, given_value))
+
+    def _scales(
+        self, blocks: Blocks, encoder: np.ndarray, decoder: np.ndarray, fixed: str, floor: float
+    ) -> list[np.ndarray]:
+        """Column scales that even out the curvature, which follows the weight that a column carries."""
+        spectrum, m = self.problem.spectrum, self.problem.latent
+        inputs = np.concatenate([spectrum[:m], spectrum[m:] * spectrum[0]])
+        if fixed == "encoder":
+            latent = (abs(encoder) ** 2 @ spectrum).reshape(blocks[0][0], m).sum(axis=0)
+        else:
+            latent = np.resize(spectrum, len(decoder)) @ abs(decoder) ** 2
+        return [np.sqrt(np.maximum(weights, floor * spectrum[0])) for weights in (inputs, latent)]
+
+    def _converge(self, run: Lbfgs, limit: int, noise: float) -> Stop:
+        """Step until one start is left and has settled, dropping those that cannot catch up."""
+        floor = 1 - self.problem.bound
+        previous, last_gain = to_numpy(run.value), np.inf
+        while True:
+            run.run(WINDOW)
+            values = to_numpy(run.value)
+            gains, best = previous - values, int(values.argmin())
+            enough = self.method.tolerance * abs(values[best]) + noise
+            if self.progress:
+                self.progress(f"step {run.steps}: infidelity {values[best]:.6g}")
+            # A window without any gain may be a string of rejected steps, so it takes two.
+            settled = (gains <= enough) & ((gains > 0) | (last_gain <= enough))
+            alive = values - 30 * np.maximum(gains, 0.3 * last_gain) < values[best] - enough
+            alive[best] = False
+            stop = None
+            if values[best] <= floor + noise:
+                stop = Stop.BOUND
+            elif settled[best] and not (alive & ~settled).any():
+                stop = Stop.CONVERGED
+            elif run.steps >= limit:
+                stop = Stop.CONVERGED if settled[best] else Stop.STEP_LIMIT
+            kept = [best] if stop else [best, *np.flatnonzero(alive & ~settled).tolist()]
+            if len(kept) < len(values):
+                run.keep(kept)
+            else:
+                kept = list(range(len(values)))
+            if stop:
+                return stop
+            previous, last_gain = values[kept], gains[kept]

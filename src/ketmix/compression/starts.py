@@ -1,0 +1,54 @@
+"""The keep-and-reset construction of Appendix H, which is also where the solver starts."""
+
+import numpy as np
+
+from ketmix.compression.objective import Blocks, row_ranges
+from ketmix.compression.problem import Problem
+from ketmix.core.linalg import dagger, eigh_descending, ginibre
+
+
+def reset_states(problem: Problem) -> np.ndarray:
+    """The eigenvectors of Y_P, as columns: the kept states, from the best one to reset to."""
+    m = problem.latent
+    total = np.zeros((m, m), dtype=complex)
+    for term in problem.terms:
+        lost = term.before[..., m:]
+        if term.after is None:
+            kept = term.before[..., :m]
+            weighted = (lost @ dagger(lost)).conj() @ kept.conj()
+        else:
+            kept = term.after[..., :m]
+            weighted = (abs(lost) ** 2).sum(axis=(1, 2), keepdims=True) * kept.conj()
+        weighted *= term.weights[:, None, None]
+        total += kept.reshape(-1, m).T @ weighted.reshape(-1, m)
+    # Where little is lost, Y_P cannot tell the states apart, and the likeliest should win.
+    return eigh_descending(total + 1e-14 * np.diag(problem.spectrum[:m]))[1]
+
+
+def keep_and_reset(
+    problem: Problem, blocks: Blocks, decoders: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Isometries that keep the top m eigenvectors and reset the others.
+
+    With too few Kraus operators to send them all to the best state, the less likely go to the
+    next best.
+    """
+    s, m = problem.span, problem.latent
+    heights = np.concatenate([np.tile(np.arange(h), count) for _, count, h in row_ranges(blocks)])
+    encoder = np.zeros((len(heights), s), dtype=complex)
+    decoder = np.zeros((decoders * s, m), dtype=complex)
+    decoder[:m] = reset_states(problem)
+    encoder[:m, :m] = dagger(decoder[:m])
+    encoder[m + np.argsort(heights[m:], kind="stable")[: s - m], np.arange(m, s)] = 1
+    return encoder, decoder
+
+
+def scatter(isometry: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A copy of `isometry` for each size, with noise of that norm added to every column.
+
+    Some noise is essential: a Kraus operator that is exactly zero has no gradient.
+    """
+    noise = ginibre(rng, len(sizes), *isometry.shape)
+    noise *= sizes[:, None, None] / np.sqrt(len(isometry))
+    noise += isometry
+    return noise

@@ -1,0 +1,1 @@
+"""What both halves share: states, ensembles, channels, measurements and linear algebra."""

@@ -1,0 +1,155 @@
+"""Linear algebra on stacks of matrices. The leading axes are batch axes throughout."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ketmix.core.arrays import Array, as_complex, like, namespace
+
+RANK_TOLERANCE = 1e-13
+"""Eigenvalues below this fraction of the largest are rounding noise."""
+
+
+def dagger(matrix: Array) -> Array:
+    return namespace(matrix).conj(matrix).mT
+
+
+def trace(matrix: Array) -> Array:
+    """The real part of the trace."""
+    xp = namespace(matrix)
+    return xp.sum(xp.real(xp.linalg.diagonal(matrix)), axis=-1)
+
+
+def projectors(kets: Array) -> Array:
+    return kets[..., :, None] * namespace(kets).conj(kets)[..., None, :]
+
+
+def gram(factors: Array) -> Array:
+    """The sum of |f><f| over the rows f of `factors`."""
+    if factors.shape[-2] == 1:
+        return projectors(factors[..., 0, :])
+    return factors.mT @ namespace(factors).conj(factors)
+
+
+def pack(hermitian: Array) -> Array:
+    """Hermitian (..., d, d) to real (..., d * d), such that tr(a b) = pack(a) . pack(b)."""
+    xp = namespace(hermitian)
+    return (xp.real(hermitian) + xp.imag(hermitian)).reshape((*hermitian.shape[:-2], -1))
+
+
+def packed_gram(factors: np.ndarray) -> np.ndarray:
+    """pack(gram(factors)), in real arithmetic."""
+    x, y = factors.real, factors.imag
+    square = np.concatenate([x + y, y - x], axis=-2).mT @ np.concatenate([x, y], axis=-2)
+    return square.reshape(*factors.shape[:-2], -1)
+
+
+def unpack(packed: Array) -> Array:
+    """The inverse of `pack`, extended linearly to complex input."""
+    d = math.isqrt(packed.shape[-1])
+    square = packed.reshape((*packed.shape[:-1], d, d))
+    return (0.5 + 0.5j) * square + (0.5 - 0.5j) * square.mT
+
+
+def eigh_descending(hermitian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(hermitian)
+    return values[..., ::-1], vectors[..., ::-1]
+
+
+def support(eigenvalues: Array) -> Array:
+    """Which eigenvalues of a positive matrix are more than rounding noise."""
+    xp = namespace(eigenvalues)
+    return eigenvalues > RANK_TOLERANCE * xp.max(eigenvalues, axis=-1, keepdims=True)
+
+
+def psd_power(matrix: Array, power: float) -> Array:
+    """A power of a positive matrix on its support, and zero on its kernel."""
+    xp = namespace(matrix)
+    values, vectors = xp.linalg.eigh(matrix)
+    kept = support(values)
+    scale = xp.where(kept, values, xp.ones_like(values)) ** power * kept
+    return (vectors * scale[..., None, :]) @ dagger(vectors)
+
+
+def factorize(matrices: np.ndarray) -> np.ndarray:
+    """Rows whose `gram` is each positive matrix, as few as the highest rank allows."""
+    values, vectors = eigh_descending(matrices)
+    kept = support(values)
+    rank = max(int(kept.sum(axis=-1).max()), 1)
+    return (vectors * np.sqrt(values * kept)[..., None, :]).mT[..., :rank, :].copy()
+
+
+def ginibre(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Independent complex normal entries with unit variance."""
+    return as_complex(rng.normal(scale=math.sqrt(0.5), size=(*shape[:-1], 2 * shape[-1])))
+
+
+def normalize(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def haar_isometries(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    q, r = np.linalg.qr(ginibre(rng, *shape))
+    return q * np.sign(np.linalg.diagonal(r))[..., None, :]
+
+
+def nearest_isometry(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+class Orthonormalizer:
+    """Gram-Schmidt on the columns of tall matrices, with the chain rule through it.
+
+    It goes by Cholesky, which is unaffected by the columns' scales, so those are free to serve
+    as a preconditioner.
+    """
+
+    def __init__(self, columns: int, reference: Array) -> None:
+        upper = np.triu(np.ones((columns, columns))) - 0.5 * np.eye(columns)
+        self._upper = like(reference, upper, reference.dtype)
+
+    def __call__(self, matrix: Array) -> tuple[Array, Callable[[Array], Array]]:
+        xp = namespace(matrix)
+        inverse = xp.linalg.inv(xp.linalg.cholesky(dagger(matrix) @ matrix))
+        isometry = matrix @ dagger(inverse)
+
+        def pull_back(gradient: Array) -> Array:
+            half = (dagger(isometry) @ gradient) * self._upper
+            return (gradient - isometry @ (half + dagger(half))) @ inverse
+
+        return isometry, pull_back
+
+
+class Complement:
+    """An orthonormal basis of what the columns of a (d, s) isometry leave out, never formed.
+
+    With the isometry's columns rotated so that its top block T is positive, and B the rest,
+    the basis is the columns of [-B^dagger; I - B (I + T)^-1 B^dagger].
+    """
+
+    def __init__(self, isometry: np.ndarray) -> None:
+        s = isometry.shape[1]
+        left, values, right = np.linalg.svd(isometry[:s])
+        self._bottom = isometry[s:] @ dagger(left @ right)
+        self._inverse = (left / (1 + values)) @ dagger(left)
+
+    def coordinates(self, vectors: np.ndarray) -> np.ndarray:
+        """Rows of length d to their d - s coordinates in the basis."""
+        s = len(self._inverse)
+        top, rest = vectors[..., :s], vectors[..., s:]
+        return rest - (top + rest @ self._bottom.conj() @ self._inverse.T) @ self._bottom.T
+
+    def vectors(self, coordinates: np.ndarray) -> np.ndarray:
+        """Rows of d - s coordinates to the vectors that they stand for."""
+        top = coordinates @ self._bottom.conj()
+        return np.concatenate([-top, coordinates - top @ self._inverse.T @ self._bottom.T], -1)
+
+
+def complete(isometry: np.ndarray, columns: int) -> np.ndarray:
+    """`isometry` with orthonormal columns added, up to `columns` in all."""
+    d, s = isometry.shape
+    if columns == s:
+        return isometry
+    return np.hstack([isometry, Complement(isometry).vectors(np.eye(columns - s, d - s)).T])

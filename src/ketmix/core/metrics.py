@@ -1,0 +1,53 @@
+"""Figures of merit. The plural functions take unchecked stacks of density matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ketmix.core.arrays import Array, namespace
+from ketmix.core.linalg import factorize, psd_power, support
+from ketmix.core.states import as_factors
+
+
+def fidelity(a: Any, b: Any) -> float:
+    """The squared fidelity (tr sqrt(sqrt(a) b sqrt(a)))^2 of two kets or density matrices."""
+    first = as_factors("a", a)
+    second = as_factors("b", b, first.shape[1])
+    return min(float(np.linalg.svdvals(first.conj() @ second.T).sum() ** 2), 1.0)
+
+
+def fidelities(states: Array, other: Array) -> Array:
+    """The squared fidelity between density matrices; the batch axes broadcast."""
+    xp = namespace(states)
+    root = psd_power(other, 0.5)
+    values = xp.linalg.eigvalsh(root @ states @ root)
+    return xp.sum(xp.sqrt(xp.abs(values) * support(values)), axis=-1) ** 2
+
+
+def purities(states: np.ndarray) -> np.ndarray:
+    flat = states.reshape(*states.shape[:-2], -1)
+    return np.vecdot(flat, flat).real
+
+
+def entropies(states: np.ndarray) -> np.ndarray:
+    """The von Neumann entropy in bits."""
+    values = np.linalg.eigvalsh(states).clip(1e-300)
+    return -(values * np.log2(values)).sum(axis=-1)
+
+
+def concurrences(states: np.ndarray) -> np.ndarray:
+    """Wootters' concurrence of two qubits, before negative values are raised to zero."""
+    flip = np.fliplr(np.diag([-1.0, 1, 1, -1]))
+    rows = factorize(states)
+    values = np.linalg.svdvals(rows @ flip @ rows.mT)
+    return 2 * values[..., 0] - values.sum(axis=-1)
+
+
+def negativities(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+    """Minus the sum of the negative eigenvalues after transposing the subsystems in `part`."""
+    tensor = states.reshape(-1, *dims, *dims)
+    for site in part:
+        tensor = tensor.swapaxes(1 + site, 1 + len(dims) + site)
+    d = math.prod(dims)
+    return -np.linalg.eigvalsh(tensor.reshape(-1, d, d)).clip(max=0).sum(axis=-1)

@@ -1,0 +1,43 @@
+"""How results print."""
+
+import html
+import math
+from abc import ABC, abstractmethod
+
+
+class Printable(ABC):
+    """A result that shows as a sentence, a table and notes: in a terminal, a notebook or a report."""
+
+    @abstractmethod
+    def headline(self) -> str:
+        """The answer in one sentence."""
+
+    @abstractmethod
+    def rows(self) -> list[tuple[str, str]]:
+        """Labelled figures."""
+
+    def notes(self) -> list[str]:
+        """What a reader must know before quoting the figures."""
+        return []
+
+    def __repr__(self) -> str:
+        rows = self.rows()
+        width = max(len(label) for label, _ in rows)
+        table = [f"  {label:<{width}}  {text}" for label, text in rows]
+        return "\n".join([self.headline(), *table, *(f"Note: {note}" for note in self.notes())])
+
+    def _repr_html_(self) -> str:
+        table = "".join(
+            f'<tr><th style="text-align:left">{html.escape(label)}</th>'
+            f'<td style="text-align:left">{html.escape(text)}</td></tr>'
+            for label, text in self.rows()
+        )
+        notes = "".join(f"<p><b>Note:</b> {html.escape(note)}</p>" for note in self.notes())
+        return f"<p>{html.escape(self.headline())}</p><table>{table}</table>{notes}"
+
+
+def plus_minus(value: float, error: float) -> str:
+    """A value and its error, to the error's second significant digit."""
+    digits = 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 6
+    digits = min(max(digits, 0), 12)
+    return f"{value:.{digits}f} +- {error:.{digits}f}"

@@ -1,0 +1,163 @@
+"""Continuous distributions whose second moment is known in closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.ensemble import Source, Term, as_source
+from ketmix.core.linalg import ginibre, normalize
+
+MAX_QUBITS = 30
+
+
+@dataclass(frozen=True, repr=False)
+class _QubitSource(Source):
+    n: int
+
+    @property
+    def dim(self) -> int:
+        return 2**self.n
+
+    def _identity(self) -> np.ndarray:
+        checks.memory(f"the source {self!r}", 200 * self.dim**2)
+        return np.eye(self.dim, dtype=complex)
+
+
+def _term(weight: float, before: np.ndarray, after: np.ndarray | None = None) -> Term:
+    return Term(np.array([weight]), before[None], None if after is None else after[None])
+
+
+class Haar(_QubitSource):
+    def __repr__(self) -> str:
+        return f"haar({self.n})"
+
+    @property
+    def terms(self) -> list[Term]:
+        identity, weight = self._identity(), 1 / (self.dim * (self.dim + 1))
+        return [_term(weight, identity), _term(weight, identity, identity)]
+
+    @property
+    def root(self) -> np.ndarray:
+        return self._identity() / np.sqrt(self.dim)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return normalize(ginibre(rng, size, self.dim))
+
+
+@dataclass(frozen=True, repr=False)
+class NearReference(_QubitSource):
+    eps: float
+
+    def __repr__(self) -> str:
+        return f"near_reference({self.n}, {self.eps:g})"
+
+    @property
+    def terms(self) -> list[Term]:
+        # Expand |<psi|K|psi>|^2. Only products with as many phi as phi^dagger survive, and the
+        # Haar moments of phi on the q dimensions beside the reference give their weights.
+        eps, q, identity = self.eps, self.dim - 1, self._identity()
+        reference, rest = identity[:1], identity[1:]
+        cross, fourth = eps * (1 - eps) / q, eps**2 / (q * (q + 1))
+        return [
+            _term(1.0, self.root),
+            _term(fourth - eps**2 / q**2, rest),
+            _term(fourth, rest, rest),
+            _term(cross, reference, rest),
+            _term(cross, rest, reference),
+        ]
+
+    @property
+    def root(self) -> np.ndarray:
+        identity, q = self._identity(), self.dim - 1
+        return identity * np.sqrt([1 - self.eps] + [self.eps / q] * q)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        rest = np.sqrt(self.eps) * normalize(ginibre(rng, size, self.dim - 1))
+        return np.hstack([np.full((size, 1), np.sqrt(1 - self.eps)), rest])
+
+
+class Phase(_QubitSource):
+    def __repr__(self) -> str:
+        return f"phase({self.n})"
+
+    def _kets(self, angles: np.ndarray) -> np.ndarray:
+        checks.memory(f"the source {self!r}", 200 * len(angles) * self.dim)
+        kets = np.zeros((len(angles), self.dim), dtype=complex)
+        kets[:, :: self.dim // 4] = np.exp(1j * np.outer(angles, [0, 1, 1, 2])) / 2
+        return kets
+
+    @property
+    def terms(self) -> list[Term]:
+        # Observation 3.8: five equally spaced phases integrate the fidelity exactly.
+        return [Term(np.full(5, 0.2), self._kets(0.4 * np.pi * np.arange(5))[:, None])]
+
+    @property
+    def root(self) -> np.ndarray:
+        return self.terms[0].before[:, 0] / np.sqrt(5)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self._kets(rng.uniform(0, 2 * np.pi, size))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Source):
+    parts: tuple[Source, ...]
+    weights: np.ndarray
+
+    def _weighted(self) -> list[tuple[float, Source]]:
+        return list(zip(self.weights, self.parts, strict=True))
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{weight:.3g} x {part!r}" for weight, part in self._weighted())
+
+    @property
+    def dim(self) -> int:
+        return self.parts[0].dim
+
+    @property
+    def pure(self) -> bool:
+        return all(part.pure for part in self.parts)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [
+            replace(term, weights=weight * term.weights)
+            for weight, part in self._weighted()
+            for term in part.terms
+        ]
+
+    @property
+    def root(self) -> np.ndarray:
+        return np.vstack([np.sqrt(weight) * part.root for weight, part in self._weighted()])
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        sizes = rng.multinomial(size, self.weights)
+        samples = [part.sample(n, rng) for n, part in zip(sizes, self.parts, strict=True) if n]
+        kets = all(sample.states.ndim == 2 for sample in samples)
+        return rng.permutation(np.concatenate([s.states if kets else s.matrices for s in samples]))
+
+
+def haar(n: int) -> Source:
+    """The uniform distribution over pure states of `n` qubits."""
+    return Haar(checks.integer("n", n, 1, MAX_QUBITS))
+
+
+def near_reference(n: int, eps: float) -> Source:
+    """sqrt(1 - eps) |0> + sqrt(eps) |phi>, with phi uniform among kets orthogonal to |0>."""
+    return NearReference(checks.integer("n", n, 1, MAX_QUBITS), checks.number("eps", eps, 0, 1))
+
+
+def phase(n: int) -> Source:
+    """Two copies of (|0> + exp(i phi) |1>) / sqrt 2, phi uniform, then n - 2 qubits in |0>."""
+    return Phase(checks.integer("n", n, 2, MAX_QUBITS))
+
+
+def mixture(sources: Sequence[Any], weights: Any = None) -> Source:
+    """The source that draws from `sources[i]` with probability `weights[i]`."""
+    parts = tuple(as_source(f"sources[{i}]", source) for i, source in enumerate(sources))
+    if len(dims := {part.dim for part in parts}) != 1:
+        raise ValueError(f"sources have the dimensions {sorted(dims)}; they must share one")
+    return Mixture(parts, checks.probabilities("weights", weights, len(parts)))
