@@ -9,3 +9,7 @@ from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.core.metrics import fidelity
 from ketmix.core.version import __version__
+from ketmix.estimation.counts import Counts
+from ketmix.estimation.maximum import maximum_likelihood
+from ketmix.estimation.tomography import estimate
+from ketmix.estimation.study import average_fidelity

@@ -56,11 +56,15 @@ def pose(source: Source, latent: int) -> Problem:
     span = max(int(support(spectrum).sum()), latent)
     basis = complete(np.ascontiguousarray(basis[:, :span]), span)
     spectrum = np.concatenate([spectrum.clip(0), np.zeros(span)])[:span]
+    return Problem(basis, spectrum, project(source.terms, basis), latent)
 
-    def project(factors: np.ndarray | None) -> np.ndarray | None:
+
+def project(terms: list[Term], basis: np.ndarray) -> list[Term]:
+    """The terms in the coordinates of (d, s) `basis`."""
+
+    def coordinates(factors: np.ndarray | None) -> np.ndarray | None:
         if factors is None:
             return None
-        return (factors.reshape(-1, d) @ basis.conj()).reshape(*factors.shape[:2], span)
+        return (factors.reshape(-1, len(basis)) @ basis.conj()).reshape(*factors.shape[:2], -1)
 
-    terms = [Term(t.weights, project(t.before), project(t.after)) for t in source.terms]
-    return Problem(basis, spectrum, terms, latent)
+    return [Term(t.weights, coordinates(t.before), coordinates(t.after)) for t in terms]

@@ -126,10 +126,15 @@ class Ensemble(Source):
     @property
     def matrices(self) -> np.ndarray:
         """The states as (N, d, d) density matrices."""
+        return self.block(slice(None))
+
+    def block(self, rows: Any) -> np.ndarray:
+        """Some of the states, as density matrices."""
+        states = self.states[rows]
         if self.states.ndim == 3:
-            return self.states
-        checks.memory("the density matrices", 16 * len(self) * self.dim**2)
-        return projectors(self.states)
+            return states
+        checks.memory("the density matrices", 16 * states.size * self.dim)
+        return projectors(states)
 
     @property
     def terms(self) -> list[Term]:

@@ -1,12 +1,11 @@
 """Figures of merit. The plural functions take unchecked stacks of density matrices."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ketmix.core.arrays import Array, namespace
-from ketmix.core.linalg import factorize, psd_power, support
+from ketmix.core.linalg import dagger, factorize, psd_power, support
 from ketmix.core.states import as_factors
 
 
@@ -44,10 +43,23 @@ def concurrences(states: np.ndarray) -> np.ndarray:
     return 2 * values[..., 0] - values.sum(axis=-1)
 
 
-def negativities(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
-    """Minus the sum of the negative eigenvalues after transposing the subsystems in `part`."""
+def _transposed(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
     tensor = states.reshape(-1, *dims, *dims)
     for site in part:
         tensor = tensor.swapaxes(1 + site, 1 + len(dims) + site)
-    d = math.prod(dims)
-    return -np.linalg.eigvalsh(tensor.reshape(-1, d, d)).clip(max=0).sum(axis=-1)
+    return tensor.reshape(states.shape)
+
+
+def negativities(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+    """Minus the sum of the negative eigenvalues after transposing the subsystems in `part`."""
+    return -np.linalg.eigvalsh(_transposed(states, dims, part)).clip(max=0).sum(axis=-1)
+
+
+def negativity_gradients(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+    values, vectors = np.linalg.eigh(_transposed(states, dims, part))
+    return -_transposed((vectors * (values < 0)[..., None, :]) @ dagger(vectors), dims, part)
+
+
+def entropy_gradients(states: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(states)
+    return -(vectors * np.log2(values.clip(1e-16))[..., None, :]) @ dagger(vectors)

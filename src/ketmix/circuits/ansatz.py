@@ -1,0 +1,142 @@
+"""Circuits of CZ gates with free rotations between them, and their derivatives."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ketmix.core.linalg import dagger
+
+Pair: TypeAlias = tuple[int, int]
+
+_Y, _Z, _I = np.array([[0, -1j], [1j, 0]]), np.diag([1.0 + 0j, -1]), np.eye(2)
+_CZ = np.array([1, 1, 1, -1])
+
+
+@functools.cache
+def _groups(width: int, wires: tuple[int, ...]) -> np.ndarray:
+    """Indices (values of `wires`, first most significant) by (values of the other wires)."""
+    tensor = np.arange(2**width).reshape((2,) * width)
+    axes = [width - 1 - wire for wire in wires]
+    return np.moveaxis(tensor, axes, range(len(axes))).reshape(2 ** len(wires), -1)
+
+
+def apply(gate: np.ndarray, wires: tuple[int, ...], columns: np.ndarray) -> np.ndarray:
+    """`gate` on `wires` of each column; a stack of gates gives a stack of results."""
+    groups = _groups(len(columns).bit_length() - 1, wires)
+    moved = gate @ columns[groups].reshape(len(groups), -1)
+    result = np.empty((*gate.shape[:-2], *columns.shape), dtype=complex)
+    result[..., groups, :] = moved.reshape(*gate.shape[:-2], *groups.shape, -1)
+    return result
+
+
+def _rotations(y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Rz(z) Ry(y) and its derivatives for y and for z, as (..., 3, 2, 2)."""
+    tilt = np.cos(y / 2)[..., None, None] * _I - 1j * np.sin(y / 2)[..., None, None] * _Y
+    gate = np.exp(-0.5j * z[..., None] * [1, -1])[..., None] * tilt
+    return np.stack([gate, gate @ (-0.5j * _Y), (-0.5j * _Z) @ gate], axis=-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Ansatz:
+    """Rz, Ry, Rz on each wire; then for each pair a CZ, and Ry, Rz on both of its wires.
+
+    That is every circuit with this layout of CNOTs, since a further Rz commutes through a CZ.
+    """
+
+    width: int
+    layout: tuple[Pair, ...]
+    angles: np.ndarray
+
+    @staticmethod
+    def random(width: int, layout: tuple[Pair, ...], rng: np.random.Generator) -> "Ansatz":
+        return Ansatz(width, layout, rng.uniform(-np.pi, np.pi, 3 * width + 4 * len(layout)))
+
+    def moved(self, angles: np.ndarray) -> "Ansatz":
+        return Ansatz(self.width, self.layout, angles)
+
+    @functools.cached_property
+    def gates(self) -> list[tuple[tuple[int, ...], np.ndarray]]:
+        """Each gate's wires, and its matrix stacked on its derivative for each of its angles."""
+        first = self.angles[: 3 * self.width].reshape(-1, 3)
+        singles = _rotations(first[:, 1], first[:, 2]) * np.exp(-0.5j * first[:, :1] * [1, -1])[:, None, None]
+        singles = np.concatenate([singles[:, :1], singles[:, :1] @ (-0.5j * _Z), singles[:, 1:]], axis=1)
+        rest = self.angles[3 * self.width :].reshape(-1, 2, 2)
+        both = _rotations(rest[..., 0], rest[..., 1])
+        left, right = both[:, 0, [0, 1, 2, 0, 0]], both[:, 1, [0, 0, 0, 1, 2]]
+        doubles = (left[..., :, None, :, None] * right[..., None, :, None, :]).reshape(-1, 5, 4, 4) * _CZ
+        return [*(((wire,), gate) for wire, gate in enumerate(singles)), *zip(self.layout, doubles, strict=True)]
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        for wires, gate in self.gates:
+            columns = apply(gate[0], wires, columns)
+        return columns
+
+    def jacobian(self, columns: np.ndarray, first_row: int = 0) -> np.ndarray:
+        """The derivative for each angle of the output, from `first_row` on."""
+        slopes = []
+        for wires, gate in self.gates:
+            stack = apply(gate, wires, columns)
+            columns = stack[0]
+            slopes.append(stack[1:])
+        rest = np.eye(len(columns), dtype=complex)[:, first_row:]
+        for index, (wires, gate) in reversed(list(enumerate(self.gates))):
+            slopes[index] = rest.T @ slopes[index]
+            rest = apply(gate[0].T, wires, rest)
+        return np.concatenate(slopes)
+
+    def pull_back(self, columns: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The derivative for each angle of 2 Re <gradient, output>."""
+        slopes = []
+        columns = self(columns)
+        for wires, gate in reversed(self.gates):
+            groups = _groups(self.width, wires)
+            columns = apply(dagger(gate[0]), wires, columns)
+            local = gradient[groups].reshape(len(groups), -1).conj() @ columns[groups].reshape(len(groups), -1).T
+            slopes.append(2 * (gate[1:] * local).sum(axis=(1, 2)).real)
+            gradient = apply(dagger(gate[0]), wires, gradient)
+        return np.concatenate(slopes[::-1])
+
+    def write(self, circuit: Any) -> Any:
+        """Append the gates to a Qiskit circuit, and return it."""
+        for wire, (before, y, z) in enumerate(self.angles[: 3 * self.width].reshape(-1, 3)):
+            circuit.u(y, z, before, wire)
+        for pair, angles in zip(self.layout, self.angles[3 * self.width :].reshape(-1, 2, 2), strict=True):
+            circuit.cz(*pair)
+            for wire, (y, z) in zip(pair, angles, strict=True):
+                circuit.u(y, z, 0, wire)
+        return circuit
+
+
+def least_squares(
+    ansatz: Ansatz,
+    residual: Callable[[Ansatz], np.ndarray],
+    jacobian: Callable[[Ansatz], np.ndarray],
+    steps: int,
+    enough: float,
+    stall: float,
+) -> tuple[Ansatz, float, int]:
+    """Levenberg-Marquardt: the best ansatz, its squared residual and the steps taken.
+
+    It stops at `enough`, or when two steps gain less than the fraction `stall`. SciPy's version
+    factors the Jacobian by QR, many times slower at these sizes than the normal equations.
+    """
+    error = residual(ansatz).ravel().view(float)
+    history, damping = [error @ error], 0.3
+    while len(history) <= steps and history[-1] > enough:
+        slopes = jacobian(ansatz).reshape(len(ansatz.angles), -1).view(float)
+        normal, gradient = slopes @ slopes.T, slopes @ error
+        for _ in range(8):
+            ridge = damping * history[-1] * np.eye(len(normal))
+            trial = ansatz.moved(ansatz.angles - np.linalg.solve(normal + ridge + 1e-14 * np.eye(len(normal)), gradient))
+            new = residual(trial).ravel().view(float)
+            if new @ new < history[-1]:
+                ansatz, error, damping = trial, new, damping / 3
+                break
+            damping *= 4
+        history.append(error @ error)
+        if len(history) > 3 and history[-1] > (1 - stall) * history[-3]:
+            break
+    return ansatz, float(history[-1]), len(history) - 1

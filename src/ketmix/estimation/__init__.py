@@ -1,0 +1,1 @@
+"""Bayesian estimation: studies of measurement schemes, and tomography from counts."""

@@ -1,0 +1,85 @@
+"""Hamiltonian Monte Carlo on a batch of chains."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketmix.core.arrays import Array, Device, namespace
+
+MAX_LEAPS = 1000
+ACCEPTANCE = 0.82
+
+
+@dataclass
+class Tuning:
+    """The step size, and the mean duration of a trajectory, in whitened coordinates, and the work so far."""
+
+    step: float = 0.2
+    duration: float = 1.8
+    gradients: int = 0
+
+    @property
+    def leaps(self) -> float:
+        return min(self.duration / self.step, MAX_LEAPS)
+
+
+class Chains:
+    """Chains on `energy`. `whitening` maps unit normals to steps: a diagonal, or a matrix's rows."""
+
+    def __init__(
+        self,
+        energy: Callable[[Array, bool], tuple[Array, Array]],
+        start: np.ndarray,
+        whitening: np.ndarray,
+        rng: np.random.Generator,
+        device: Device,
+    ) -> None:
+        self.energy, self.rng, self.device = energy, rng, device
+        self.point = device.put(start)
+        self._whitening = device.put(whitening)
+        self._value, gradient = energy(self.point, True)
+        self._gradient = self._pull(gradient)
+
+    def _push(self, momentum: Array) -> Array:
+        return momentum @ self._whitening if self._whitening.ndim == 2 else momentum * self._whitening
+
+    def _pull(self, gradient: Array) -> Array:
+        return gradient @ self._whitening.mT if self._whitening.ndim == 2 else gradient * self._whitening
+
+    def advance(self, tuning: Tuning) -> Array:
+        """One trajectory for each chain. Returns their acceptance probabilities."""
+        xp, rng, count = namespace(self.point), self.rng, self.point.shape[0]
+        # Varying the length breaks resonances; short steps now and then free a chain in a stiff spot.
+        leaps = math.ceil(tuning.leaps * rng.uniform(0.5, 1.3))
+        tuning.gradients += leaps
+        step = self.device.put(tuning.step * rng.uniform(0.7, 1.2, (count, 1)) * np.where(rng.random((count, 1)) < 0.05, 0.3, 1))
+        momentum = self.device.put(rng.standard_normal(tuple(self.point.shape)))
+        before = self._value + xp.vecdot(momentum, momentum) / 2
+        point = self.point
+        momentum = momentum - step / 2 * self._gradient
+        for leap in range(1, leaps + 1):
+            point = point + self._push(step * momentum)
+            value, gradient = self.energy(point, leap == leaps)
+            gradient = self._pull(gradient)
+            momentum = momentum - (step if leap < leaps else step / 2) * gradient
+        gain = before - value - xp.vecdot(momentum, momentum) / 2
+        chance = xp.exp(xp.minimum(gain, xp.zeros_like(gain)))
+        accepted = self.device.put(rng.random(count)) < chance
+        self.point = xp.where(accepted[:, None], point, self.point)
+        self._gradient = xp.where(accepted[:, None], gradient, self._gradient)
+        self._value = xp.where(accepted, value, self._value)
+        return chance
+
+    def adapt(self, tuning: Tuning, iterations: int) -> Array:
+        """Tune the step size. Returns the (iterations, chains, size) points on the way."""
+        xp, points, logs = namespace(self.point), [], []
+        for iteration in range(iterations):
+            chances = self.advance(tuning)
+            points.append(self.point)
+            excess = float(xp.mean(chances)) - ACCEPTANCE
+            tuning.step = min(tuning.step * math.exp(excess * 1.5 / math.sqrt(1 + iteration)), 1.5)
+            logs.append(math.log(tuning.step))
+        tuning.step = math.exp(np.mean(logs[iterations // 2 :]))
+        return xp.stack(points)

@@ -1,0 +1,46 @@
+"""One estimated figure."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.printing import plus_minus
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """A figure's distribution, as weighted `samples`, and the `limits` that physics puts on it."""
+
+    samples: np.ndarray
+    weights: np.ndarray | None = None
+    limits: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def _centre(self) -> float:
+        return float(np.average(self.samples, weights=self.weights))
+
+    @property
+    def mean(self) -> float:
+        return float(np.clip(self._centre, *self.limits))
+
+    @property
+    def std(self) -> float:
+        spread = math.sqrt(np.average((self.samples - self._centre) ** 2, weights=self.weights))
+        return min(spread, (self.limits[1] - self.limits[0]) / 2)
+
+    def interval(self, level: float = 0.9) -> tuple[float, float]:
+        """The central interval that holds the figure with probability `level`.
+
+        If the estimate lies past a limit, it is first moved back to it, so that the interval
+        never shrinks to nothing.
+        """
+        tail = (1 - checks.number("level", level, 0, 1)) / 2
+        ends = np.quantile(self.samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights)
+        low, high = np.clip(ends + (self.mean - self._centre), *self.limits)
+        return float(low), float(high)
+
+    def __repr__(self) -> str:
+        low, high = (plus_minus(end, self.std).split()[0] for end in self.interval())
+        return f"{plus_minus(self.mean, self.std)}  (90%: {low} to {high})"

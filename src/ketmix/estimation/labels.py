@@ -1,0 +1,92 @@
+"""What the letters and digits in a table of counts mean."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+
+_HALF = math.sqrt(0.5)
+PAULI = {
+    "X": _HALF * np.array([[1, 1], [1, -1]]),
+    "Y": _HALF * np.array([[1, 1], [1j, -1j]]),
+    "Z": np.eye(2),
+}
+PAULI_OPERATORS = {
+    "I": np.eye(2),
+    "X": np.array([[0, 1], [1, 0]]),
+    "Y": np.array([[0, -1j], [1j, 0]]),
+    "Z": np.diag([1, -1]),
+}
+CIRCULAR = {"R=H+iV": "RL", "R=H-iV": "LR"}
+"""For each convention, the letters of H + iV and of H - iV."""
+
+
+def split_setting(setting: Any, names: Collection[str], sites: int | None = None) -> tuple[str, ...]:
+    """A setting's name for each site."""
+    if not isinstance(setting, str | tuple) or not setting:
+        raise ValueError(f"the setting {setting!r} must be a string or tuple with a name for each site")
+    parts = (setting,) if setting in names else tuple(setting)
+    for part in parts:
+        if part not in names:
+            raise ValueError(f"{setting!r} has the unknown letter {part!r}; the letters are {', '.join(map(str, names))}")
+    if sites is not None and len(parts) != sites:
+        raise ValueError(f"{setting!r} has length {len(parts)} and the first has {sites}; they must all be as long")
+    return parts
+
+
+def split_settings(settings: Sequence[Any], names: Collection[str]) -> list[tuple[str, ...]]:
+    if not settings:
+        raise ValueError("the table holds no settings")
+    sites = len(split_setting(settings[0], names))
+    return [split_setting(setting, names, sites) for setting in settings]
+
+
+def polarisations(projectors: Sequence[str], circular: str | None) -> np.ndarray:
+    """Labels such as "HD" as (rows, photons, 2) kets."""
+    letters = split_settings(projectors, list("HVDARL"))
+    if circular is not None:
+        checks.choice("circular", circular, CIRCULAR)
+    elif any("R" in row or "L" in row for row in letters):
+        raise ValueError(
+            "the projectors use R or L, and laboratories differ on which is which; the wrong one "
+            "conjugates the state and fits as well. Say circular='R=H+iV' or circular='R=H-iV' "
+            "(--circular on the command line)"
+        )
+    names = "HVDA" + CIRCULAR[circular or "R=H+iV"]
+    kets = dict(zip(names, np.hstack([PAULI[name] for name in "ZXY"]).T, strict=True))
+    return np.array([[kets[letter] for letter in row] for row in letters])
+
+
+class Outcomes:
+    """Outcome strings, one digit a site, for sites with `sizes` outcomes each."""
+
+    def __init__(self, sizes: tuple[int, ...]) -> None:
+        self.sizes, self.count = sizes, math.prod(sizes)
+        self._known: dict[Any, int] = {}
+
+    def index(self, outcome: Any) -> int:
+        if outcome not in self._known:
+            text = str(outcome).replace(" ", "")
+            digits = [text] if len(self.sizes) == 1 else list(text)
+            if not (
+                text.isdecimal()
+                and len(digits) == len(self.sizes)
+                and all(int(digit) < size for digit, size in zip(digits, self.sizes, strict=True))
+            ):
+                highest = "".join(str(size - 1) for size in self.sizes)
+                raise ValueError(f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} to {highest!r}")
+            self._known[outcome] = int(np.ravel_multi_index(list(map(int, digits)), self.sizes))
+        return self._known[outcome]
+
+    def vector(self, name: str, row: Any) -> np.ndarray:
+        """The counts of all outcomes, from a mapping that may leave some out or from a full list."""
+        if isinstance(row, Mapping):
+            values = checks.nonnegative_array(name, list(row.values()))
+            return np.bincount(np.array([self.index(key) for key in row], int), values, self.count)
+        vector = checks.nonnegative_array(name, row)
+        if vector.shape != (self.count,):
+            raise ValueError(f"{name} has shape {vector.shape}; it must hold {self.count} counts")
+        return vector

@@ -1,0 +1,43 @@
+"""The maximum-likelihood state."""
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.arrays import Array, as_complex, as_real, find_device, serial_blas, to_numpy
+from ketmix.core.lbfgs import Lbfgs
+from ketmix.core.linalg import dagger, trace
+from ketmix.estimation.counts import Counts
+from ketmix.estimation.likelihood import Likelihood
+
+MAX_STEPS = 5000
+
+
+def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
+    """The (d, d) density matrix under which `counts` are likeliest.
+
+    Where the measurements are incomplete many states tie, and this is one of them.
+    """
+    checks.instance("counts", counts, Counts, "a Counts")
+    with serial_blas(counts.dim <= 32):
+        state = maximize(Likelihood(counts, find_device(device)))[0]
+    return state / trace(state)
+
+
+def maximize(likelihood: Likelihood, tolerance: float = 1e-4) -> np.ndarray:
+    """Each rate * rho at its maximum, by L-BFGS on a factor, until ten steps gain under `tolerance`."""
+    d, total, batch = likelihood.born.dim, likelihood.total, likelihood.batch
+
+    def objective(point: Array) -> tuple[Array, Array]:
+        factor = as_complex(point).reshape((batch, d, d))
+        value, gradient = likelihood(factor @ dagger(factor))
+        return value / total, as_real((gradient @ factor).reshape((batch, -1))) * (2 / total)
+
+    start = np.tile(np.eye(d, dtype=complex).ravel() / d**0.5, (batch, 1))
+    run = Lbfgs(objective, as_real(likelihood.device.put(start)))
+    gain = np.inf
+    while run.steps < MAX_STEPS and gain > tolerance / max(total, 1e4):
+        previous = run.value
+        run.run(10)
+        gain = to_numpy(previous - run.value).mean()
+    factor = as_complex(to_numpy(run.point)).reshape(batch, d, d)
+    return factor @ dagger(factor)

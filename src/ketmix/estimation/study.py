@@ -1,0 +1,168 @@
+"""What N copies buy: Algorithm 1, averaged over experiments."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas, to_numpy
+from ketmix.core.checks import Progress, Seed
+from ketmix.core.ensemble import as_ensemble
+from ketmix.core.printing import Printable, plus_minus
+from ketmix.estimation.continuous import sampled_fidelity
+from ketmix.estimation.counts import check_size
+from ketmix.estimation.particles import Particles
+from ketmix.estimation.schemes import Scheme, as_scheme
+from ketmix.sources.exact import Haar
+from ketmix.sources.random import random_states
+
+CONTINUOUS = ("haar", "hilbert-schmidt", "bures")
+ESTIMATORS = ("mean", "optimal")
+TILE = 16
+"""Experiments that share a random stream and a matrix product. Fixed, so that results are too."""
+STAND_INS = 100_000
+ENOUGH_STAND_INS = 2000
+"""Weighted draws from a continuous prior serve as its posterior while this many stay effective."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Printable):
+    """values: each experiment's posterior expected fidelity between the state and its estimate.
+    identified: the share of experiments whose posterior settled on one state of a finite prior.
+    unconverged: experiments, under a continuous prior, whose sampler fell short.
+    """
+
+    prior: str
+    dim: int
+    measurement: str
+    shots: int
+    estimator: str
+    values: np.ndarray
+    identified: float = 0.0
+    unconverged: int = 0
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def stderr(self) -> float:
+        """The standard error of `mean`; infinite after a single experiment."""
+        count = len(self.values)
+        return float(self.values.std(ddof=1) / count**0.5) if count > 1 else np.inf
+
+    @property
+    def converged(self) -> bool:
+        return not self.unconverged
+
+    def headline(self) -> str:
+        return f"{self.shots} copies buy an average fidelity of {plus_minus(self.mean, self.stderr)}."
+
+    def rows(self) -> list[tuple[str, str]]:
+        return [
+            ("prior", self.prior),
+            ("measurement", self.measurement),
+            ("estimator", self.estimator),
+            ("experiments", f"{len(self.values)}, with spread {self.values.std():.2g}"),
+        ]
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.identified > 0.1:
+            notes.append(
+                f"In {self.identified:.0%} of the experiments the data singled out one of the "
+                "prior's states. If those stand for a continuous prior, the figure is too high."
+            )
+        if self.unconverged:
+            notes.append(f"The sampler fell short in {self.unconverged} experiments. Do not quote this figure.")
+        return notes
+
+
+def average_fidelity(
+    prior: Any,
+    measurement: Any = "haar",
+    shots: int = 100,
+    experiments: int = 1000,
+    estimator: str = "mean",
+    rng: Seed = None,
+    *,
+    dim: int | None = None,
+    batch_size: int = TILE,
+    device: str = "cpu",
+    progress: Progress = None,
+) -> Study:
+    """The average fidelity between a state drawn from `prior` and its estimate from `shots` copies.
+
+    prior: an `Ensemble`; or, with `dim`, the continuous "haar", "hilbert-schmidt" or "bures".
+    measurement: "haar", "pauli-group", "2-design", "mub", "clifford" or "local-pauli" for a random
+        basis on each copy; "pgm"; a list of unitaries, whose columns are the bases; or a POVM.
+    estimator: the posterior "mean", or the "optimal" state for the posterior's fidelity.
+    batch_size: experiments that a thread takes at a time. It never changes the result.
+    """
+    shots = checks.integer("shots", shots, 0, 10**12)
+    experiments = checks.integer("experiments", experiments, 1, 10**8)
+    checks.choice("estimator", estimator, ESTIMATORS)
+    step = -(-checks.integer("batch_size", batch_size, 1) // TILE)
+    rng, place = checks.generator(rng), find_device(device)
+    if isinstance(prior, Haar):
+        prior, dim = "haar", prior.dim
+    kind = checks.choice("prior", prior, CONTINUOUS) if isinstance(prior, str) else None
+    if kind:
+        dim = checks.integer("dim", dim, 2)
+        check_size([dim], 0)
+        label, finite = f"{kind}, continuous, dimension {dim}", None
+        states = random_states(kind, dim, min(STAND_INS, 2**24 // dim**2), rng)
+    else:
+        states = finite = as_ensemble("prior", prior)
+        label = repr(states)
+    scheme = as_scheme(measurement, finite, states.dim)
+    runner = _Runner(Particles(states, scheme.rank, shots, place), kind, scheme, shots, estimator, place)
+    sizes = [min(TILE, experiments - start) for start in range(0, experiments, TILE)]
+    tiles = list(zip(sizes, np.random.SeedSequence(rng.integers(2**63)).spawn(len(sizes)), strict=True))
+    batches = [tiles[start : start + step] for start in range(0, len(tiles), step)]
+
+    results: list[np.ndarray] = []
+    pool = ThreadPoolExecutor(blas_threads() if place.xp is np else 1)
+    try:
+        with serial_blas():
+            for batch in pool.map(lambda batch: [runner.run(*tile) for tile in batch], batches):
+                results += batch
+                if progress:
+                    progress(f"{sum(sizes[: len(results)])} of {experiments} experiments")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    values, identified, failed = np.hstack(results)
+    return Study(label, states.dim, scheme.label, shots, estimator, values.clip(0, 1), float(identified.mean()), int(failed.sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class _Runner:
+    particles: Particles
+    kind: str | None
+    scheme: Scheme
+    shots: int
+    estimator: str
+    device: Device
+
+    def run(self, count: int, seed: np.random.SeedSequence) -> np.ndarray:
+        """For `count` experiments: the fidelity, whether one state was singled out, whether it failed.
+
+        Drawing the truth first and the outcomes from it has the law of Algorithm 1's draws from
+        the predictive distribution, and makes all the outcomes known before any update.
+        """
+        rng, prior = np.random.default_rng(seed), self.particles.prior
+        truths = (random_states(self.kind, prior.dim, count, rng) if self.kind else prior.sample(count, rng)).factors
+        records = self.scheme.measure(truths, self.shots, rng)
+        kept = list(records) if self.kind else []
+        weights = self.particles.weights(truths, kept or records)
+        values = self.particles.fidelities(weights, self.estimator, rng)
+        effective = 1 / to_numpy(self.device.xp.vecdot(weights, weights))
+        failed = np.zeros(count)
+        if not self.kind:
+            return np.array([values, effective < 2, failed])
+        for index in np.flatnonzero(effective < ENOUGH_STAND_INS) if kept else []:
+            values[index], converged = sampled_fidelity(self.kind, kept, index, self.estimator, rng, self.device)
+            failed[index] = not converged
+        return np.array([values, np.zeros(count), failed])

@@ -1,0 +1,80 @@
+"""Estimate a state from counts."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.arrays import find_device, serial_blas
+from ketmix.core.checks import Progress, Seed
+from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.linalg import pack
+from ketmix.estimation.counts import Counts
+from ketmix.estimation.finite import normalized_weights
+from ketmix.estimation.fit import goodness_of_fit
+from ketmix.estimation.likelihood import Likelihood
+from ketmix.estimation.maximum import maximize
+from ketmix.estimation.posterior import Posterior
+from ketmix.estimation.priors import NAMED
+from ketmix.estimation.sampler import sample
+
+
+class ConvergenceWarning(UserWarning):
+    """The sampler ran out of its budget before its diagnostics were met."""
+
+
+def estimate(
+    counts: Counts,
+    prior: Any = None,
+    rng: Seed = None,
+    *,
+    widen: bool = True,
+    device: str = "cpu",
+    progress: Progress = None,
+) -> Posterior:
+    """The posterior over states, given `counts`.
+
+    The default prior, "adaptive", learns how pure the state is, and its figures are corrected so
+    that their intervals hold whatever the noise. "hilbert-schmidt", "bures", "haar" and an
+    `Ensemble` give plain Bayesian figures. If the counts significantly misfit the model, intervals
+    are widened by the excess scatter, unless `widen` is false.
+    """
+    checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
+    prior = "adaptive" if prior is None else prior
+    prior = checks.choice("prior", prior, ["adaptive", *NAMED]) if isinstance(prior, str) else as_ensemble("prior", prior)
+    if isinstance(prior, Ensemble) and prior.dim != counts.dim:
+        raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
+    rng = checks.generator(rng)
+    checks.memory(f"estimating from {counts!r}", 600 * counts.counts.size + 3e4 * counts.dim**2)
+    with serial_blas(counts.dim <= 64):
+        likelihood = Likelihood(counts, find_device(device))
+        if progress:
+            progress("fitting")
+        maximum = maximize(likelihood, 1e-2)[0]
+        fit = goodness_of_fit(likelihood, maximum)
+        widening = fit.dispersion**0.5 if widen else 1.0
+        if isinstance(prior, Ensemble):
+            draws, weights = _weigh(likelihood, prior, fit.dispersion if widen else 1.0)
+            return Posterior(counts, repr(prior), draws, weights, fit, None, 1.0)
+        # With so few numbers measured, any guess at the state's purity would come from the prior.
+        sparse = counts.freedom < min(counts.dim**2 - 1, 6 * counts.dim)
+        shape = "bures" if prior == "adaptive" and sparse else prior
+        draws, diagnostics = sample(likelihood, shape, maximum, rng, progress)
+    draws = draws.reshape(-1, draws.shape[-1])
+    posterior = Posterior(counts, prior, draws, None, fit, diagnostics, widening)
+    if not posterior.converged:
+        warnings.warn(posterior.notes()[0], ConvergenceWarning, stacklevel=2)
+    return posterior
+
+
+def _weigh(likelihood: Likelihood, prior: Ensemble, dispersion: float) -> tuple[np.ndarray, np.ndarray]:
+    """The packed states that the counts leave possible, and their probabilities."""
+    logs = np.empty(len(prior))
+    step = max(2**20 // len(likelihood.counts), 1)
+    for start in range(0, len(prior), step):
+        rows = slice(start, start + step)
+        logs[rows] = likelihood.profile(prior.block(rows))
+    weights = normalized_weights(prior.weights, logs / dispersion, "these counts")
+    kept = np.flatnonzero(weights > 1e-18)
+    return pack(prior.block(kept)), weights[kept]
