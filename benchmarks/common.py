@@ -23,3 +23,10 @@ def timed(function, *args, **kwargs):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def product_rate(dtype, size=2000):
+    """This machine's best rate for a large matrix product, in real operations a second."""
+    a = np.ones((size, size), dtype)
+    operations = 2 * size**3 * (4 if np.iscomplexobj(a) else 1)
+    return operations / min(timed(np.matmul, a, a.copy())[0] for _ in range(5))

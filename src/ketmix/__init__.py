@@ -13,3 +13,6 @@ from ketmix.estimation.counts import Counts
 from ketmix.estimation.maximum import maximum_likelihood
 from ketmix.estimation.tomography import estimate
 from ketmix.estimation.study import average_fidelity
+from ketmix.circuits.api import to_circuits
+from ketmix.certificates.narrowest import narrowest, smallest_k
+from ketmix.certificates.certify import certify

@@ -74,6 +74,22 @@ class Ansatz:
             columns = apply(gate[0], wires, columns)
         return columns
 
+    def inverse(self, columns: np.ndarray) -> np.ndarray:
+        for wires, gate in reversed(self.gates):
+            columns = apply(dagger(gate[0]), wires, columns)
+        return columns
+
+    def without(self, index: int) -> "Ansatz":
+        layout = self.layout[:index] + self.layout[index + 1 :]
+        return Ansatz(self.width, layout, np.delete(self.angles, 3 * self.width + 4 * index + np.arange(4)))
+
+    def inserted(self, index: int, pair: Pair, angles: Any = (0, 0, 0, 0)) -> "Ansatz":
+        layout = (*self.layout[:index], pair, *self.layout[index:])
+        return Ansatz(self.width, layout, np.insert(self.angles, 3 * self.width + 4 * index, angles))
+
+    def widened(self, width: int) -> "Ansatz":
+        return Ansatz(width, self.layout, np.insert(self.angles, 3 * self.width, np.zeros(3 * (width - self.width))))
+
     def jacobian(self, columns: np.ndarray, first_row: int = 0) -> np.ndarray:
         """The derivative for each angle of the output, from `first_row` on."""
         slopes = []
@@ -88,9 +104,8 @@ class Ansatz:
         return np.concatenate(slopes)
 
     def pull_back(self, columns: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The derivative for each angle of 2 Re <gradient, output>."""
+        """The derivative for each angle of 2 Re <gradient, output>, where the output is `columns`."""
         slopes = []
-        columns = self(columns)
         for wires, gate in reversed(self.gates):
             groups = _groups(self.width, wires)
             columns = apply(dagger(gate[0]), wires, columns)
@@ -99,12 +114,17 @@ class Ansatz:
             gradient = apply(dagger(gate[0]), wires, gradient)
         return np.concatenate(slopes[::-1])
 
-    def write(self, circuit: Any) -> Any:
-        """Append the gates to a Qiskit circuit, and return it."""
+    def circuit(self) -> Any:
+        """The gates as a Qiskit circuit, with each CZ as a CNOT between Hadamards."""
+        from qiskit import QuantumCircuit
+
+        circuit = QuantumCircuit(self.width)
         for wire, (before, y, z) in enumerate(self.angles[: 3 * self.width].reshape(-1, 3)):
             circuit.u(y, z, before, wire)
         for pair, angles in zip(self.layout, self.angles[3 * self.width :].reshape(-1, 2, 2), strict=True):
-            circuit.cz(*pair)
+            circuit.h(pair[1])
+            circuit.cx(*pair)
+            circuit.h(pair[1])
             for wire, (y, z) in zip(pair, angles, strict=True):
                 circuit.u(y, z, 0, wire)
         return circuit

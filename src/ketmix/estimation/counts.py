@@ -94,7 +94,19 @@ class Counts:
         settings = labels.split_settings(list(table), povms)
         sites = [sorted(set(names)) for names in zip(*settings, strict=True)]
         effects = tuple(_stack([povms[name] for name in names]) for names in sites)
-        check_size([site.shape[-1] for site in effects], math.prod(site[..., 0, 0].size for site in effects))
+        dims = [site.shape[-1] for site in effects]
+        if 4 * math.prod(map(len, sites)) > len(settings) * math.prod(dims) ** 2:
+            # Few settings share a site's basis, as with random ones, so their grid is mostly empty.
+            check_size(dims, len(settings) * math.prod(site.shape[1] for site in effects))
+            checks.memory("these settings", 64 * len(settings) * math.prod(site[0].size for site in effects))
+            joint = [
+                reduce(np.kron, [site[names.index(name)] for site, names, name in zip(effects, sites, setting, strict=True)])
+                for setting in settings
+            ]
+            outcomes = labels.Outcomes(tuple(site.shape[1] for site in effects))
+            rows = np.array([outcomes.vector(f"table[{key!r}]", row) for key, row in table.items()])
+            return replace(_multinomial((np.array(joint),), rows), dims=tuple(dims))
+        check_size(dims, math.prod(site[..., 0, 0].size for site in effects))
         sizes = tuple(site.shape[1] for site in effects)
         counts = np.zeros((*map(len, sites), math.prod(sizes)))
         outcomes = labels.Outcomes(sizes)

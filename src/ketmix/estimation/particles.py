@@ -11,8 +11,6 @@ from ketmix.core.linalg import dagger, pack, packed_gram, psd_power, unpack
 from ketmix.estimation.optimal import best_guess
 from ketmix.estimation.schemes import Record
 
-DRAWS = 128
-"""Posterior draws over which a mixed state's fidelity is averaged."""
 
 
 class Particles:
@@ -32,6 +30,9 @@ class Particles:
         width = prior.dim if self.kets else prior.dim**2
         checks.memory("the prior", 8 * width * len(prior))
         self._step = 2**22 // min(width, 64) if device.xp is not np else int(np.clip(2**18 // width, 64, 512))
+        # A mixed state's fidelity is averaged over this many posterior draws. It varies most,
+        # and costs least, in few dimensions.
+        self._count = 512 if prior.dim <= 3 else 256 if prior.dim <= 6 else 128
         self._blocks = []
         for start in range(0, len(self._order), self._step):
             rows = self._order[start : start + self._step]
@@ -94,13 +95,13 @@ class Particles:
             # removes most of their sampling error.
             others = self._draws(ladders, rng)
             turn = (psd_power(estimates, 0.5) @ psd_power(xp.mean(others, axis=1), -0.5))[:, None]
-            shares = self.device.put(np.full(DRAWS, 1 / DRAWS))
+            shares = self.device.put(np.full(self._count, 1 / self._count))
             estimates = best_guess(turn @ others @ dagger(turn), shares, steps=12)
         return to_numpy(xp.mean(metrics.fidelities(draws, estimates[:, None]), axis=1))
 
     def _draws(self, ladders: Array, rng: np.random.Generator) -> Array:
-        """(experiments, DRAWS, d, d) states, one from each equal slice of the posterior."""
-        xp = self.device.xp
-        levels = self.device.put((np.arange(DRAWS) + rng.random((ladders.shape[0], DRAWS))) / DRAWS)
+        """(experiments, draws, d, d) states, one from each equal slice of the posterior."""
+        xp, count = self.device.xp, self._count
+        levels = self.device.put((np.arange(count) + rng.random((ladders.shape[0], count))) / count)
         picks = [xp.searchsorted(ladder, level * ladder[-1]) for ladder, level in zip(ladders, levels, strict=True)]
         return self.device.put(self.prior.states[self._order[to_numpy(xp.stack(picks))]])

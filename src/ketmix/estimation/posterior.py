@@ -91,7 +91,7 @@ class Posterior(Printable):
 
     def purity(self) -> Estimate:
         """tr rho^2."""
-        return self._nonlinear(metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1))
+        return self._purity
 
     def entropy(self) -> Estimate:
         """The von Neumann entropy in bits."""
@@ -164,7 +164,7 @@ class Posterior(Printable):
 
     @cached_property
     def _purity(self) -> Estimate:
-        return self.purity()
+        return self._nonlinear(metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1))
 
     def rows(self) -> list[tuple[str, str]]:
         fit = self.fit

@@ -59,7 +59,10 @@ def mnist(path: str | Path | None = None, split: str = "train") -> np.ndarray:
         import pooch
 
         name, checksum = MNIST_FILES[checks.choice("split", split, MNIST_FILES)]
-        path = pooch.retrieve(MNIST_URL + name, checksum, name, pooch.os_cache("ketmix"))
+        try:
+            path = pooch.retrieve(MNIST_URL + name, checksum, name, pooch.os_cache("ketmix"))
+        except OSError as error:
+            raise ValueError(f"MNIST could not be downloaded from {MNIST_URL}; give a local copy of {name}") from error
     path = Path(path)
     try:
         if path.suffix == ".npz":

@@ -1,0 +1,85 @@
+"""What `to_circuits` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ketmix.circuits.simulate import Run
+from ketmix.compression.result import Compression
+from ketmix.core import checks
+from ketmix.core.printing import Printable
+
+ROLES = ("encoder", "decoder")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Circuits(Printable):
+    """Qiskit circuits of U and CNOT gates for an encoder and a decoder.
+
+    The encoder takes qubits 0..n-1 to the latent qubits 0..k-1, and the decoder takes those back.
+    All other qubits start in |0> and are discarded. States are Qiskit's own `Statevector`s.
+
+    runs: the simulation of each circuit.
+    compression: the channels that the circuits were simulated to be, and their fidelity.
+    optimum: the fidelity of the result that the circuits were made for.
+    """
+
+    encoder: Any
+    decoder: Any
+    runs: tuple[Run, ...]
+    compression: Compression
+    optimum: float
+
+    @property
+    def fidelity(self) -> float:
+        return self.compression.fidelity
+
+    @property
+    def cnots(self) -> tuple[int, ...]:
+        """The encoder's and the decoder's CNOTs in one shot."""
+        return tuple(run.cnots for run in self.runs)
+
+    @property
+    def depth(self) -> tuple[int, ...]:
+        return tuple(run.depth for run in self.runs)
+
+    def score(self, source: Any) -> float:
+        """The circuits' average fidelity on other states."""
+        return self.compression.score(source)
+
+    def round_trip(self) -> Any:
+        """One circuit that encodes, resets every qubit but the latent ones, and decodes."""
+        from qiskit import QuantumCircuit
+
+        pair = self.encoder, self.decoder
+        circuit = QuantumCircuit(max(c.num_qubits for c in pair), max(c.num_clbits for c in pair))
+        circuit.compose(self.encoder, inplace=True)
+        circuit.reset(range(self.compression.k, self.encoder.num_qubits))
+        return circuit.compose(self.decoder)
+
+    def qasm(self, role: str) -> str:
+        """The "encoder" or the "decoder" as OpenQASM 3, with its qubits' roles in a comment."""
+        from qiskit import qasm3
+
+        index = ROLES.index(checks.choice("role", role, ROLES))
+        version, rest = qasm3.dumps(getattr(self, role), disable_constants=True).split("\n", 1)
+        return f"{version}\n// {role}: {self._describe(index)}\n// Other qubits start in |0> and are discarded.\n{rest}"
+
+    def _describe(self, index: int) -> str:
+        shape, run = self.compression.architecture, self.runs[index]
+        ends = [f"input q[0..{shape.n - 1}]", f"latent q[0..{shape.k - 1}]", f"output q[0..{shape.n - 1}]"]
+        circuit = getattr(self, ROLES[index])
+        cnots = f"{run.cnots} CNOTs{' a shot' * bool(circuit.num_clbits)}"
+        return f"{ends[index]} to {ends[index + 1]}; {circuit.num_qubits} qubits, {cnots}, depth {run.depth}"
+
+    def headline(self) -> str:
+        return f"Circuits of {self.cnots[0]} and {self.cnots[1]} CNOTs keep {self.compression.objective} {self.fidelity:.6f}."
+
+    def rows(self) -> list[tuple[str, str]]:
+        return [
+            *((role, self._describe(index)) for index, role in enumerate(ROLES)),
+            ("simulated", f"{self.fidelity:.9f}  (1 - F = {1 - self.fidelity:.3e})"),
+            ("any CNOT count", f"{self.optimum:.9f}"),
+        ]
+
+    def notes(self) -> list[str]:
+        return self.compression.notes()

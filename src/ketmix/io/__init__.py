@@ -1,0 +1,1 @@
+"""Files: users' states and counts, and saved results."""

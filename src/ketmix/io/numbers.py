@@ -1,0 +1,69 @@
+"""Numbers as people write them. Nothing is ever evaluated."""
+
+import math
+import re
+from collections.abc import Iterable
+
+_PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", ",": "."})
+
+
+def complex_number(text: str) -> complex:
+    """From 0.5+0.5j, 0.5 - 0.5i, i0.5, 0.5*I, 0,5 and the like."""
+    try:
+        return complex(text)
+    except ValueError:
+        pass
+    if pair := re.fullmatch(r"\(\s*([^,]*\.[^,]*),([^,]*)\)", text):
+        return complex(complex_number(pair[1]).real, complex_number(pair[2]).real)
+    plain = text.translate(_PLAIN).lower().strip("[]() '").replace("*^", "e")
+    plain = re.sub(r"\s*([+*-])\s*", r"\1", plain).replace("+-", "-")
+    plain = re.sub(r"(?<![\d.])[ij]\*? ?([\d.]+(e[+-]?\d+)?)", r"\1j", plain)
+    try:
+        return complex(re.sub(r"[* ]?(im|i|j)$", "j", plain))
+    except ValueError:
+        cause = "a cell is empty or missing, as in ragged rows" if not text else f"{text[:40]!r} is not a number"
+        raise ValueError(cause) from None
+
+
+def is_number(text: str) -> bool:
+    try:
+        complex_number(text)
+    except ValueError:
+        return False
+    return True
+
+
+def amount(name: str, text: str) -> float:
+    """A finite real number of at least zero."""
+    value = complex_number(text)
+    if value.imag or not 0 <= value.real < math.inf:
+        kind = "negative" if value.real < 0 else "not a finite real number"
+        raise ValueError(f"the {name} {text!r} is {kind}; it must be 0 or more")
+    return value.real
+
+
+class CountStyle:
+    """Whether points and commas in a table's counts mark decimals or thousands."""
+
+    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
+        self._decimal, self._grouping = set("." * (delimiter == ",")), set()
+        for cell in cells:
+            if not cell.isdigit():
+                marks = re.findall("[.,]", cell)
+                self._grouping.update(marks[:-1])
+                if marks and marks.count(marks[-1]) == 1 and not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
+                    self._decimal.add(marks[-1])
+
+    def __call__(self, text: str) -> float:
+        if text.isascii() and text.isdigit() and len(text) < 300:
+            return float(text)
+        if grouped := re.fullmatch(r"[1-9]\d{0,2}([\s.,'\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
+            mark = grouped[1]
+            if mark not in ".," or mark in self._grouping:
+                text = text.replace(mark, "")
+            elif mark not in self._decimal:
+                raise ValueError(
+                    f"the count {text!r} is ambiguous: {mark!r} may mark thousands or decimals. "
+                    "Save the counts without thousands separators, or with more than three decimals"
+                )
+        return amount("count", text)
