@@ -41,7 +41,10 @@ class Chart:
         self.size = len(self.slots) + prior.free_scale
         put = likelihood.device.put
         self._slots, self._follow = put(self.slots), put(follow / 2)
-        self._basis, self._inverse = put(basis), put(dagger(basis))
+        self._exact, self._rough = (
+            (model, put(basis.astype(model.dtype)), put(dagger(basis).astype(model.dtype)))
+            for model in (likelihood, likelihood.rough)
+        )
         # The prior's powers of the diagonal and the Jacobian are linear in the logarithms.
         linear = np.zeros(self.size)
         linear[:c] = -prior.powers
@@ -49,7 +52,7 @@ class Chart:
         self._linear = put(linear)
         limits = np.full(self.size, 1e8)
         limits[:c], limits[len(self.slots) :] = 25, 50
-        self._limits = put(limits), put(-limits)
+        self._limits = put(limits)
 
     def encode(self, walkers: Walkers) -> np.ndarray:
         c = self._shape[1]
@@ -73,15 +76,20 @@ class Chart:
         return as_complex(flat).reshape((-1, d, c)) * units, units
 
     def __call__(self, point: Array, value: bool = True) -> tuple[Array, Array]:
-        """The energy, which is minus the log posterior density, and its gradient."""
+        """The energy, which is minus the log posterior density, and its gradient.
+
+        Without `value` the gradient may be rough. That only steers a trajectory, whose end is
+        accepted or rejected by the exact energy.
+        """
         xp, c = namespace(point), self._shape[1]
-        # A trajectory that blows up must end in a rejection, not in NaN.
-        given, point = point, xp.maximum(xp.minimum(point, self._limits[0]), self._limits[1])
+        # A trajectory that blows up must end in a rejection.
+        given, point = point, xp.where(xp.abs(point) < self._limits, point, 0.0)
         lower, units = self.triangle(point)
-        factor = self._basis @ lower
-        energy, force = self.likelihood(factor @ dagger(factor), value)
+        likelihood, basis, inverse = self._exact if value else self._rough
+        factor = basis @ xp.astype(lower, basis.dtype, copy=False)
+        energy, force = likelihood(factor @ dagger(factor), value)
         prior_energy, pull, for_scale = self.prior(lower, point[:, -1])
-        pull += self._inverse @ (force @ factor)
+        pull += inverse @ (force @ factor)
         slope = xp.zeros_like(point)
         slope[:, : len(self.slots)] = as_real((pull * (2 * units)).reshape((point.shape[0], -1)))[:, self._slots]
         slope[:, :c] *= xp.exp(point[:, :c])

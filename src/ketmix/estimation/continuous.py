@@ -25,7 +25,7 @@ def sampled_fidelity(
     counts = np.outer(seen, [1, 0])
     data = Counts((povms,), counts, np.outer(seen, [1, 1]), 0 * counts, True, (d,))
     likelihood = Likelihood(data, device)
-    draws, diagnostics = sample(likelihood, kind, maximize(likelihood, 0.1)[0], rng, None)
+    draws, diagnostics = sample(likelihood, kind, maximize(likelihood, 0.1)[0], rng)
 
     def value(chains: np.ndarray) -> float:
         states = unpack(chains.reshape(-1, d * d))

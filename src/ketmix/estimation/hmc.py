@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from ketmix.core.arrays import Array, Device, namespace
 
 MAX_LEAPS = 1000
 ACCEPTANCE = 0.82
+GROUP_SIZE = 10_000
 
 
 @dataclass
@@ -35,8 +37,14 @@ class Chains:
         whitening: np.ndarray,
         rng: np.random.Generator,
         device: Device,
+        threads: int,
     ) -> None:
-        self.energy, self.rng, self.device = energy, rng, device
+        self.energy, self.rng, self.device, self.threads = energy, rng, device, threads
+        # Large chains run in groups, side by side. The groups do not depend on the threads, so
+        # neither does the result.
+        count, size = start.shape
+        group = max(GROUP_SIZE // size, 1) if device.xp is np else count
+        self._groups = [slice(first, first + group) for first in range(0, count, group)]
         self.point = device.put(start)
         self._whitening = device.put(whitening)
         self._value, gradient = energy(self.point, True)
@@ -48,6 +56,17 @@ class Chains:
     def _pull(self, gradient: Array) -> Array:
         return gradient @ self._whitening.mT if self._whitening.ndim == 2 else gradient * self._whitening
 
+    @np.errstate(all="ignore")
+    def _leapfrog(self, point: Array, momentum: Array, gradient: Array, step: Array, leaps: int) -> tuple[Array, ...]:
+        """The last point, with its total energy, its potential energy and its gradient."""
+        momentum = momentum - step / 2 * gradient
+        for leap in range(1, leaps + 1):
+            point = point + self._push(step * momentum)
+            value, gradient = self.energy(point, leap == leaps)
+            gradient = self._pull(gradient)
+            momentum = momentum - (step if leap < leaps else step / 2) * gradient
+        return point, value + namespace(point).vecdot(momentum, momentum) / 2, value, gradient
+
     def advance(self, tuning: Tuning) -> Array:
         """One trajectory for each chain. Returns their acceptance probabilities."""
         xp, rng, count = namespace(self.point), self.rng, self.point.shape[0]
@@ -57,14 +76,16 @@ class Chains:
         step = self.device.put(tuning.step * rng.uniform(0.7, 1.2, (count, 1)) * np.where(rng.random((count, 1)) < 0.05, 0.3, 1))
         momentum = self.device.put(rng.standard_normal(tuple(self.point.shape)))
         before = self._value + xp.vecdot(momentum, momentum) / 2
-        point = self.point
-        momentum = momentum - step / 2 * self._gradient
-        for leap in range(1, leaps + 1):
-            point = point + self._push(step * momentum)
-            value, gradient = self.energy(point, leap == leaps)
-            gradient = self._pull(gradient)
-            momentum = momentum - (step if leap < leaps else step / 2) * gradient
-        gain = before - value - xp.vecdot(momentum, momentum) / 2
+
+        def follow(rows: slice) -> tuple[Array, ...]:
+            return self._leapfrog(self.point[rows], momentum[rows], self._gradient[rows], step[rows], leaps)
+
+        if len(self._groups) == 1:
+            point, after, value, gradient = follow(slice(None))
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                point, after, value, gradient = map(xp.concat, zip(*pool.map(follow, self._groups), strict=True))
+        gain = xp.where(xp.isfinite(after), before - after, -xp.inf)
         chance = xp.exp(xp.minimum(gain, xp.zeros_like(gain)))
         accepted = self.device.put(rng.random(count)) < chance
         self.point = xp.where(accepted[:, None], point, self.point)

@@ -1,6 +1,7 @@
 """The likelihood of counts, without ever forming the measurement's matrix."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ class Born:
     Cells are in grid order: each site's setting and outcome in turn.
     """
 
-    def __init__(self, effects: tuple[np.ndarray, ...], device: Device) -> None:
+    def __init__(self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex) -> None:
         self._sites = [site.shape[:2] for site in effects]
         blocks: list[np.ndarray] = []
         for site in effects:
@@ -27,7 +28,7 @@ class Born:
                 blocks.append(flat)
         self._dims = [block.shape[-1] for block in blocks]
         self.dim = math.prod(self._dims)
-        *first, last = (block.reshape(len(block), -1) for block in blocks)
+        *first, last = (block.reshape(len(block), -1).astype(dtype) for block in blocks)
         self._forward = [device.put(block.conj()) for block in first]
         self._backward = [device.put(block.T) for block in first]
         self._last = as_real(device.put(last))
@@ -77,10 +78,10 @@ class Likelihood:
     rate near one. `replicas`, (batch, cells), stand in for the counts: one set for each W.
     """
 
-    def __init__(self, data: Counts, device: Device, replicas: np.ndarray | None = None) -> None:
-        self.data, self.device = data, device
+    def __init__(self, data: Counts, device: Device, replicas: np.ndarray | None = None, dtype: type = complex) -> None:
+        self.data, self.device, self.dtype = data, device, dtype
         self.born = Born(data.effects, Device())
-        self._born = Born(data.effects, device)
+        self._born = Born(data.effects, device, dtype)
         self.counts, exposure, self.background = (
             self.born.to_cells(table) for table in (data.counts, data.exposure, data.background)
         )
@@ -93,10 +94,18 @@ class Likelihood:
         self.batch = len(counts)
         seen = (counts > 0) & (exposure > 0)
         divisor = np.where(seen, self.exposure, 1)
-        self._counts = device.put(counts * seen)
-        self._offset = device.put(np.where(seen, self.background / divisor + 1e-30, 1))
+        real = np.finfo(dtype).dtype
+        self._counts = device.put((counts * seen).astype(real))
+        self._offset = device.put(np.where(seen, self.background / divisor + 1e-30, 1).astype(real))
         self._ideal = device.put(np.where(seen, divisor / np.where(seen, counts, 1), 1))
-        self._frame = device.put(self.frame)
+        self._frame = device.put(self.frame.astype(dtype))
+
+    @cached_property
+    def rough(self) -> "Likelihood":
+        """This likelihood in single precision, where that is faster and close enough to steer by."""
+        if self.data.dim < 16 or self.data.counts.max() > 1e5:
+            return self
+        return Likelihood(self.data, self.device, dtype=np.complex64)
 
     def __call__(self, states: Array, value: bool = True) -> tuple[Array, Array]:
         """Minus the log-likelihood, up to a constant, and its gradient, for (batch, d, d) W."""

@@ -9,7 +9,7 @@ from ketmix.core.checks import Progress
 from ketmix.core.linalg import dagger, pack, trace
 from ketmix.estimation.chart import Chart
 from ketmix.estimation.diagnostics import diagnose
-from ketmix.estimation.hmc import Chains, Tuning
+from ketmix.estimation.hmc import MAX_LEAPS, Chains, Tuning
 from ketmix.estimation.likelihood import Likelihood
 from ketmix.estimation.warmup import CHAINS, Warmup
 
@@ -36,10 +36,10 @@ class Diagnostics:
 
 
 def sample(
-    likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, progress: Progress
+    likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, threads: int = 1, progress: Progress = None
 ) -> tuple[np.ndarray, Diagnostics]:
     """Packed (chains, draws, d^2) states, from a start near the maximum-likelihood `maximum`."""
-    warmup, tuning = Warmup(likelihood, prior, maximum, rng, progress), Tuning()
+    warmup, tuning = Warmup(likelihood, prior, maximum, rng, threads, progress), Tuning()
     walkers, centre = warmup.start(), maximum
     # Small problems are cheap a step, and the slow ones among them need very many steps.
     budget = int(MAX_GRADIENTS * np.clip(8 / len(maximum), 1, 4))
@@ -61,7 +61,7 @@ def _draw(
     basis = chart.likelihood.device.put(chart.basis)
     draws: list[Array] = []
     watched: list[Array] = []
-    stride, target = 1, 200
+    stride, target, lengthened = 1, 100, 0
     while True:
         while len(watched) < target:
             chains.advance(tuning)
@@ -81,6 +81,9 @@ def _draw(
         stalled = may_stall and target >= 400 and effective.min() < target / 10
         if diagnostics.converged or stalled or tuning.gradients > budget:
             return to_numpy(xp.stack(draws, axis=1)), diagnostics
+        if effective.min() < 0.2 * CHAINS * target and lengthened < 3 and tuning.leaps < MAX_LEAPS:
+            tuning.duration *= 1.5
+            lengthened += 1
         target = int(target * np.clip(EFFECTIVE_DRAWS / effective.min(), 1.1, 2))
 
 

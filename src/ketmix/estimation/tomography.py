@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.arrays import find_device, serial_blas
+from ketmix.core.arrays import blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, as_ensemble
 from ketmix.core.linalg import pack
@@ -47,7 +47,8 @@ def estimate(
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
     rng = checks.generator(rng)
     checks.memory(f"estimating from {counts!r}", 600 * counts.counts.size + 3e4 * counts.dim**2)
-    with serial_blas(counts.dim <= 64):
+    threads = blas_threads()
+    with serial_blas():
         likelihood = Likelihood(counts, find_device(device))
         if progress:
             progress("fitting")
@@ -60,7 +61,7 @@ def estimate(
         # With so few numbers measured, any guess at the state's purity would come from the prior.
         sparse = counts.freedom < min(counts.dim**2 - 1, 6 * counts.dim)
         shape = "bures" if prior == "adaptive" and sparse else prior
-        draws, diagnostics = sample(likelihood, shape, maximum, rng, progress)
+        draws, diagnostics = sample(likelihood, shape, maximum, rng, threads, progress)
     draws = draws.reshape(-1, draws.shape[-1])
     posterior = Posterior(counts, prior, draws, None, fit, diagnostics, widening)
     if not posterior.converged:

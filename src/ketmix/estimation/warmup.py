@@ -40,9 +40,9 @@ class Warmup:
     """Everything that is fitted before sampling, starting from the maximum-likelihood `maximum`."""
 
     def __init__(
-        self, likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, progress: Progress
+        self, likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, threads: int, progress: Progress
     ) -> None:
-        self.likelihood, self.rng, self.progress = likelihood, rng, progress
+        self.likelihood, self.rng, self.threads, self.progress = likelihood, rng, threads, progress
         values, self._basis = eigh_descending(maximum)
         self._values, d = values.clip(0), len(values)
         self.pure = prior == "haar"
@@ -78,7 +78,7 @@ class Warmup:
             chart, steps = self._chart(walkers, eigh_descending(centre)[1])
             start = chart.encode(walkers)
             whitening = self._whitening(chart, steps, start, dense=stage > 0)
-            chains = Chains(chart, start, whitening, self.rng, self.likelihood.device)
+            chains = Chains(chart, start, whitening, self.rng, self.likelihood.device, self.threads)
             points = chains.adapt(tuning, 24 if stage else 12)[6:]
             drift = abs(walkers.log_scales.mean() - to_numpy(points[..., -1]).mean())
             lengthened = stage > 0 and self._lengthen(tuning, to_numpy(points))
@@ -123,7 +123,7 @@ class Warmup:
 
         def curvature(directions: np.ndarray, point: np.ndarray) -> np.ndarray:
             probes = point + 1e-4 * np.vstack([np.zeros(chart.size), directions])
-            slopes = to_numpy(chart(self.likelihood.device.put(probes), False)[1])
+            slopes = to_numpy(chart(self.likelihood.device.put(probes))[1])
             return (slopes[1:] - slopes[0]) * 1e4
 
         if dense and chart.size <= DENSE_UP_TO:
