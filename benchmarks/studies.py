@@ -40,7 +40,9 @@ def main():
             prior = km.sources.random_states(kind, d, STATES, rng)
             seconds, study = timed(km.average_fidelity, prior, shots=SHOTS, rng=rng)
             ours = seconds / len(study.values)
-            theirs, values = np.transpose([timed(transcription, prior.states, rng) for _ in range(repeats)])
+            theirs, values = np.transpose(
+                [timed(transcription, prior.states, rng) for _ in range(repeats)]
+            )
             ratios.append(np.median(theirs) / ours)
             # Where the truth is always singled out, both spreads are rounding noise.
             spread = (study.values.std(ddof=1) + 1e-4) / (values.std(ddof=1) + 1e-4)

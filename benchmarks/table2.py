@@ -13,7 +13,8 @@ from common import data, geometric_mean, timed
 from threadpoolctl import threadpool_limits
 
 import ketmix as km
-from ketmix.studies.compression_paper import CASES, architectures, datasets
+from ketmix.studies.compression_paper import CASES, DATASETS, architectures, dataset
+from ketmix.studies.exhibit import Protocol
 
 EPOCHS = 500
 
@@ -55,11 +56,11 @@ def main():
     full = parser.parse_args().full
     torch.set_num_threads(1)
     threadpool_limits(1)
-    images = km.sources.mnist(data("mnist-5k.npz"))
+    protocol = Protocol(True, 0, data("mnist-5k.npz"), "cpu")
     cases = [
-        (name, n, k, ancillas, train.states)
+        (name, n, k, ancillas, dataset(name, n, k, protocol)[0].states)
         for n, k in CASES
-        for name, (train, _) in datasets(images, n, k, 0).items()
+        for name in DATASETS
         for ancillas in architectures(name, n, k)
     ]
     compared = np.linspace(0, 29 if full <= 30 else 35, full).round()

@@ -39,9 +39,13 @@ class Dual:
         """
         basis = nearest_isometry(self.basis)
         s, m = basis.shape[1], 2**shape.k
-        total = np.pad(relaxation.objective_matrix(project(source.terms, basis)).ravel(), (0, s * s))
+        total = np.pad(
+            relaxation.objective_matrix(project(source.terms, basis)).ravel(), (0, s * s)
+        )
         size = 1.0
-        for inequality, multiplier in zip(relaxation.inequalities(shape, self.filters.real), self.multipliers, strict=True):
+        for inequality, multiplier in zip(
+            relaxation.inequalities(shape, self.filters.real), self.multipliers, strict=True
+        ):
             values, vectors = np.linalg.eigh(multiplier)
             positive = ((vectors * values.clip(0)) @ dagger(vectors)).ravel()
             total += inequality.T @ positive
@@ -49,7 +53,11 @@ class Dual:
         h = (self.trace_multiplier + dagger(self.trace_multiplier)) / 2
         for_choi = total[: s**4].reshape(s * s, s * s) - np.kron(h, np.eye(s))
         for_image = total[s**4 :].reshape(s, s)
-        value = np.trace(h).real + s * np.linalg.eigvalsh(for_choi)[-1] + m * np.linalg.eigvalsh(for_image)[-1]
+        value = (
+            np.trace(h).real
+            + s * np.linalg.eigvalsh(for_choi)[-1]
+            + m * np.linalg.eigvalsh(for_image)[-1]
+        )
         # Cutting weight w off a state moves it by at most 2 sqrt(w), at the input and at the output.
         root = source.root
         leak = np.linalg.norm(root - root @ basis.conj() @ basis.T)
@@ -80,9 +88,13 @@ class Certificate(Printable):
             else:
                 proved = self.dual.bound(self.source, self.architecture)
         except (ValueError, IndexError, AttributeError, TypeError) as error:
-            raise ValueError(f"the certificate is invalid: its parts do not fit ({error})") from error
+            raise ValueError(
+                f"the certificate is invalid: its parts do not fit ({error})"
+            ) from error
         if not self.upper_bound >= proved - ROUNDING / 2:
-            raise ValueError(f"the certificate is invalid: it claims {self.upper_bound!r} and proves only {proved!r}")
+            raise ValueError(
+                f"the certificate is invalid: it claims {self.upper_bound!r} and proves only {proved!r}"
+            )
         return proved
 
     def headline(self) -> str:
@@ -90,7 +102,11 @@ class Certificate(Printable):
         return f"No encoder and decoder exceed fidelity {rounded_up:.9f}."
 
     def rows(self) -> list[tuple[str, str]]:
-        return [("source", repr(self.source)), ("architecture", str(self.architecture)), ("method", self.method)]
+        return [
+            ("source", repr(self.source)),
+            ("architecture", str(self.architecture)),
+            ("method", self.method),
+        ]
 
 
 def spectral_bound(source: Source, shape: Architecture) -> float:

@@ -23,7 +23,12 @@ FILTER_POWERS = (0.0, 0.25, 0.5, 1.0)
 
 
 def certify(
-    source: Any, k: int, encoder_ancillas: int | None = None, decoder_ancillas: int | None = None, *, progress: Progress = None
+    source: Any,
+    k: int,
+    encoder_ancillas: int | None = None,
+    decoder_ancillas: int | None = None,
+    *,
+    progress: Progress = None,
 ) -> Certificate:
     """A proved upper bound on the fidelity through `k` qubits.
 
@@ -37,10 +42,14 @@ def certify(
     if problem.latent >= min(problem.span, MAX_SPAN) or problem.spectrum[MAX_SPAN:].sum() > 1e-9:
         return best
     checks.extra("scs", "certify")
-    achieved = compress(source, k, shape.encoder_ancillas, shape.decoder_ancillas, 0, cross_validate=False).fidelity
+    achieved = compress(
+        source, k, shape.encoder_ancillas, shape.decoder_ancillas, 0, cross_validate=False
+    ).fidelity
     if best.upper_bound < achieved + 1e-8:
         return best
-    filters = (problem.spectrum[:MAX_SPAN] / problem.spectrum[0]) ** np.array(FILTER_POWERS)[:, None]
+    filters = (problem.spectrum[:MAX_SPAN] / problem.spectrum[0]) ** np.array(FILTER_POWERS)[
+        :, None
+    ]
     with serial_blas():
         for dual in _duals(source, shape, problem.basis[:, :MAX_SPAN], filters):
             if (bound := dual.bound(source, shape)) < best.upper_bound:
@@ -62,12 +71,16 @@ def hermitian_cone(size: int) -> Any:
         layout[row, j * size + j] = 1
         row += 1
         for i in range(j + 1, size):
-            layout[row : row + 2, [i * size + j, j * size + i]] = np.array([[1, 1], [1, -1]]) / math.sqrt(2)
+            layout[row : row + 2, [i * size + j, j * size + i]] = np.array(
+                [[1, 1], [1, -1]]
+            ) / math.sqrt(2)
             row += 2
     return layout.tocsr()
 
 
-def _duals(source: Source, shape: Architecture, basis: np.ndarray, filters: np.ndarray) -> Iterator[Dual]:
+def _duals(
+    source: Source, shape: Architecture, basis: np.ndarray, filters: np.ndarray
+) -> Iterator[Dual]:
     """Ever better dual points, from rounds of SCS."""
     import scs
     from scipy import sparse
@@ -85,13 +98,28 @@ def _duals(source: Source, shape: Architecture, basis: np.ndarray, filters: np.n
     matrix.eliminate_zeros()
     equalities = np.append(identity, 2**shape.k)
     gain = pack(relaxation.objective_matrix(project(source.terms, basis)))
-    data = {"A": matrix, "b": np.pad(equalities, (0, matrix.shape[0] - len(equalities))), "c": -np.pad(gain, (0, s * s))}
+    data = {
+        "A": matrix,
+        "b": np.pad(equalities, (0, matrix.shape[0] - len(equalities))),
+        "c": -np.pad(gain, (0, s * s)),
+    }
     iterations = 500 if s <= 4 else 200
-    solver = scs.SCS(data, {"z": len(equalities), "cs": sizes}, eps_abs=1e-9, eps_rel=1e-9, max_iters=iterations, verbose=False)
+    solver = scs.SCS(
+        data,
+        {"z": len(equalities), "cs": sizes},
+        eps_abs=1e-9,
+        eps_rel=1e-9,
+        max_iters=iterations,
+        verbose=False,
+    )
     for _ in range(20):
         solution = solver.solve()
-        equal, *parts = np.split(solution["y"], np.cumsum([len(equalities), *np.square(sizes)])[:-1])
-        multipliers = [unpack(layouts[size].T @ part) for size, part in zip(sizes, parts, strict=True)]
+        equal, *parts = np.split(
+            solution["y"], np.cumsum([len(equalities), *np.square(sizes)])[:-1]
+        )
+        multipliers = [
+            unpack(layouts[size].T @ part) for size, part in zip(sizes, parts, strict=True)
+        ]
         yield Dual(basis, filters, tuple(multipliers[:-2]), unpack(equal[:-1]))
         if solution["info"]["iter"] < iterations:
             return

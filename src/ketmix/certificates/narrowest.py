@@ -57,7 +57,10 @@ class Narrowest(Compression):
         n = self.architecture.n
         table = [("ancillas tried", "".join(f"n_E = {e:<16}" for e in range(n - self.k, n + 1)))]
         for b, (values, verdicts) in enumerate(zip(self.grid, self.verdicts, strict=True)):
-            cells = (f"{value:.7f} {verdict:<12}" for value, verdict in zip(values, verdicts, strict=True))
+            cells = (
+                f"{value:.7f} {verdict:<12}"
+                for value, verdict in zip(values, verdicts, strict=True)
+            )
             table.append((f"n_B = {b}", "".join(cells)))
         return super().rows() + [(label, text.rstrip()) for label, text in table]
 
@@ -88,7 +91,8 @@ class Smallest(Compression):
 
     def rows(self) -> list[tuple[str, str]]:
         return super().rows() + [
-            (f"k = {k + 1}", f"{self.goal:g}: {verdict} (at most {self.bounds[k]:.6f})") for k, verdict in enumerate(self.verdicts)
+            (f"k = {k + 1}", f"{self.goal:g}: {verdict} (at most {self.bounds[k]:.6f})")
+            for k, verdict in enumerate(self.verdicts)
         ]
 
     def notes(self) -> list[str]:
@@ -97,7 +101,14 @@ class Smallest(Compression):
 
 
 def narrowest(
-    source: Any, k: int, tolerance: float = 1e-4, rng: Seed = None, *, prove: bool = False, progress: Progress = None, **options: Any
+    source: Any,
+    k: int,
+    tolerance: float = 1e-4,
+    rng: Seed = None,
+    *,
+    prove: bool = False,
+    progress: Progress = None,
+    **options: Any,
 ) -> Narrowest:
     """The fewest ancillas, the encoder's first, within `tolerance` of the (k, n) architecture.
 
@@ -126,13 +137,26 @@ def narrowest(
             bound = certify(source, k, b, n - k + e, progress=progress).upper_bound
             bounds[: b + 1, : e + 1] = bounds[: b + 1, : e + 1].clip(max=bound)
     b, e = next(cell for cell in best if grid[cell] >= goal)
-    result = replace(best[b, e], architecture=replace(widest.architecture, encoder_ancillas=b, decoder_ancillas=n - k + e))
+    result = replace(
+        best[b, e],
+        architecture=replace(widest.architecture, encoder_ancillas=b, decoder_ancillas=n - k + e),
+    )
     if validate and result.small_sample:
-        result = replace(result, held_out=compress(source, k, b, n - k + e, rng, **options).held_out)
+        result = replace(
+            result, held_out=compress(source, k, b, n - k + e, rng, **options).held_out
+        )
     return Narrowest(**_parts(result), grid=grid, bounds=bounds, tolerance=tolerance)
 
 
-def smallest_k(source: Any, fidelity: float, rng: Seed = None, *, prove: bool = False, progress: Progress = None, **options: Any) -> Smallest:
+def smallest_k(
+    source: Any,
+    fidelity: float,
+    rng: Seed = None,
+    *,
+    prove: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Smallest:
     """The fewest latent qubits that reach `fidelity`.
 
     With `prove`, `certify` tries to rule out those that fall short. `options` go to `compress`.
@@ -153,4 +177,6 @@ def smallest_k(source: Any, fidelity: float, rng: Seed = None, *, prove: bool = 
             bounds[k - 1] = certify(source, k, progress=progress).upper_bound
     found = f"; the best found is {tried.max():.6f}" if tried.any() else ""
     most = bounds[: n - 1].max(initial=0)
-    raise ValueError(f"fidelity was {fidelity}, and no k below n = {n} reached it: none can exceed {most:.6f}{found}")
+    raise ValueError(
+        f"fidelity was {fidelity}, and no k below n = {n} reached it: none can exceed {most:.6f}{found}"
+    )

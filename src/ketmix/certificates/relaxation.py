@@ -24,7 +24,9 @@ def partial_trace(s: int, side: int) -> Any:
     from scipy import sparse
 
     entries = np.arange(s**4).reshape(s, s, s, s).diagonal(axis1=side, axis2=side + 2)
-    return sparse.csr_array((np.ones(s**3), (np.arange(s * s).repeat(s), entries.ravel())), (s * s, s**4))
+    return sparse.csr_array(
+        (np.ones(s**3), (np.arange(s * s).repeat(s), entries.ravel())), (s * s, s**4)
+    )
 
 
 def inequalities(shape: Architecture, filters: np.ndarray) -> list[Any]:

@@ -22,11 +22,20 @@ def split(isometry: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     d = isometry.shape[1]
     frames, squares = np.linalg.qr(isometry.reshape(2, -1, d))
-    turns, angles, (before, _) = cossin(complete(squares.reshape(-1, d), 2 * d), d, d, separate=True)
+    turns, angles, (before, _) = cossin(
+        complete(squares.reshape(-1, d), 2 * d), d, d, separate=True
+    )
     return before, angles, frames @ np.array(turns)
 
 
-def rotate(circuit: Any, axis: str, angles: np.ndarray, controls: list[int], target: int, close: bool = True) -> None:
+def rotate(
+    circuit: Any,
+    axis: str,
+    angles: np.ndarray,
+    controls: list[int],
+    target: int,
+    close: bool = True,
+) -> None:
     """Rotate `target` by angles[x] when `controls` hold x. Unless `close`, omit the last CNOT."""
     codes = np.arange(len(angles)) ^ (np.arange(len(angles)) >> 1)
     signs = (-1.0) ** np.bitwise_count(codes[:, None] & np.arange(len(angles)))
@@ -44,7 +53,13 @@ def branch(circuit: Any, angles: np.ndarray, controls: list[int], ancilla: int) 
     rotate(circuit, "y", 2 * np.concatenate([low, np.pi / 2 - high]), controls, ancilla, False)
 
 
-def multiplex(circuit: Any, unitaries: np.ndarray, wires: list[int], controls: list[int], discarded: bool = False) -> None:
+def multiplex(
+    circuit: Any,
+    unitaries: np.ndarray,
+    wires: list[int],
+    controls: list[int],
+    discarded: bool = False,
+) -> None:
     """Apply unitaries[x] to `wires` when `controls` hold x, up to any unitary on `discarded` wires."""
     from scipy.linalg import schur
 
@@ -53,7 +68,9 @@ def multiplex(circuit: Any, unitaries: np.ndarray, wires: list[int], controls: l
             unitary(circuit, unitaries[0], wires)
         return
     first, second = unitaries.reshape(2, -1, *unitaries.shape[1:])
-    triangles, after = map(np.array, zip(*(schur(x, "complex") for x in first @ dagger(second)), strict=True))
+    triangles, after = map(
+        np.array, zip(*(schur(x, "complex") for x in first @ dagger(second)), strict=True)
+    )
     phases = np.angle(np.linalg.diagonal(triangles))
     *rest, top = controls
     multiplex(circuit, np.exp(0.5j * phases)[..., None] * (dagger(after) @ second), wires, rest)
@@ -78,7 +95,9 @@ def unitary(circuit: Any, matrix: np.ndarray, wires: list[int]) -> None:
     multiplex(circuit, np.array(after), wires[:-1], wires[-1:])
 
 
-def isometry(circuit: Any, matrix: np.ndarray, wires: list[int], ancillas: list[int], discarded: bool = False) -> None:
+def isometry(
+    circuit: Any, matrix: np.ndarray, wires: list[int], ancillas: list[int], discarded: bool = False
+) -> None:
     """Apply `matrix` to `wires`, with fresh `ancillas` as the high bits of its rows."""
     stack = matrix[None]
     for level in reversed(range(len(ancillas))):

@@ -61,13 +61,23 @@ class Ansatz:
     def gates(self) -> list[tuple[tuple[int, ...], np.ndarray]]:
         """Each gate's wires, and its matrix stacked on its derivative for each of its angles."""
         first = self.angles[: 3 * self.width].reshape(-1, 3)
-        singles = _rotations(first[:, 1], first[:, 2]) * np.exp(-0.5j * first[:, :1] * [1, -1])[:, None, None]
-        singles = np.concatenate([singles[:, :1], singles[:, :1] @ (-0.5j * _Z), singles[:, 1:]], axis=1)
+        singles = (
+            _rotations(first[:, 1], first[:, 2])
+            * np.exp(-0.5j * first[:, :1] * [1, -1])[:, None, None]
+        )
+        singles = np.concatenate(
+            [singles[:, :1], singles[:, :1] @ (-0.5j * _Z), singles[:, 1:]], axis=1
+        )
         rest = self.angles[3 * self.width :].reshape(-1, 2, 2)
         both = _rotations(rest[..., 0], rest[..., 1])
         left, right = both[:, 0, [0, 1, 2, 0, 0]], both[:, 1, [0, 0, 0, 1, 2]]
-        doubles = (left[..., :, None, :, None] * right[..., None, :, None, :]).reshape(-1, 5, 4, 4) * _CZ
-        return [*(((wire,), gate) for wire, gate in enumerate(singles)), *zip(self.layout, doubles, strict=True)]
+        doubles = (left[..., :, None, :, None] * right[..., None, :, None, :]).reshape(
+            -1, 5, 4, 4
+        ) * _CZ
+        return [
+            *(((wire,), gate) for wire, gate in enumerate(singles)),
+            *zip(self.layout, doubles, strict=True),
+        ]
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         for wires, gate in self.gates:
@@ -81,14 +91,22 @@ class Ansatz:
 
     def without(self, index: int) -> "Ansatz":
         layout = self.layout[:index] + self.layout[index + 1 :]
-        return Ansatz(self.width, layout, np.delete(self.angles, 3 * self.width + 4 * index + np.arange(4)))
+        return Ansatz(
+            self.width, layout, np.delete(self.angles, 3 * self.width + 4 * index + np.arange(4))
+        )
 
     def inserted(self, index: int, pair: Pair, angles: Any = (0, 0, 0, 0)) -> "Ansatz":
         layout = (*self.layout[:index], pair, *self.layout[index:])
-        return Ansatz(self.width, layout, np.insert(self.angles, 3 * self.width + 4 * index, angles))
+        return Ansatz(
+            self.width, layout, np.insert(self.angles, 3 * self.width + 4 * index, angles)
+        )
 
     def widened(self, width: int) -> "Ansatz":
-        return Ansatz(width, self.layout, np.insert(self.angles, 3 * self.width, np.zeros(3 * (width - self.width))))
+        return Ansatz(
+            width,
+            self.layout,
+            np.insert(self.angles, 3 * self.width, np.zeros(3 * (width - self.width))),
+        )
 
     def jacobian(self, columns: np.ndarray, first_row: int = 0) -> np.ndarray:
         """The derivative for each angle of the output, from `first_row` on."""
@@ -109,7 +127,10 @@ class Ansatz:
         for wires, gate in reversed(self.gates):
             groups = _groups(self.width, wires)
             columns = apply(dagger(gate[0]), wires, columns)
-            local = gradient[groups].reshape(len(groups), -1).conj() @ columns[groups].reshape(len(groups), -1).T
+            local = (
+                gradient[groups].reshape(len(groups), -1).conj()
+                @ columns[groups].reshape(len(groups), -1).T
+            )
             slopes.append(2 * (gate[1:] * local).sum(axis=(1, 2)).real)
             gradient = apply(dagger(gate[0]), wires, gradient)
         return np.concatenate(slopes[::-1])
@@ -121,7 +142,9 @@ class Ansatz:
         circuit = QuantumCircuit(self.width)
         for wire, (before, y, z) in enumerate(self.angles[: 3 * self.width].reshape(-1, 3)):
             circuit.u(y, z, before, wire)
-        for pair, angles in zip(self.layout, self.angles[3 * self.width :].reshape(-1, 2, 2), strict=True):
+        for pair, angles in zip(
+            self.layout, self.angles[3 * self.width :].reshape(-1, 2, 2), strict=True
+        ):
             circuit.h(pair[1])
             circuit.cx(*pair)
             circuit.h(pair[1])
@@ -150,7 +173,10 @@ def least_squares(
         normal, gradient = slopes @ slopes.T, slopes @ error
         for _ in range(8):
             ridge = damping * history[-1] * np.eye(len(normal))
-            trial = ansatz.moved(ansatz.angles - np.linalg.solve(normal + ridge + 1e-14 * np.eye(len(normal)), gradient))
+            trial = ansatz.moved(
+                ansatz.angles
+                - np.linalg.solve(normal + ridge + 1e-14 * np.eye(len(normal)), gradient)
+            )
             new = residual(trial).ravel().view(float)
             if new @ new < history[-1]:
                 ansatz, error, damping = trial, new, damping / 3

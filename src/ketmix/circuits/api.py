@@ -59,7 +59,9 @@ def to_circuits(
         return _short(result, limit, coupling, rng, effort, progress)
 
 
-def _exact(result: Compression, dynamic: bool, rng: np.random.Generator, progress: Progress) -> Circuits:
+def _exact(
+    result: Compression, dynamic: bool, rng: np.random.Generator, progress: Progress
+) -> Circuits:
     channels = [result.encoder, result.decoder]
     for role, channel in zip(ROLES, channels, strict=True):
         count, output_dim, input_dim = channel.shape
@@ -81,17 +83,35 @@ def _exact(result: Compression, dynamic: bool, rng: np.random.Generator, progres
     return _verified(result, circuits, pruned)
 
 
-def _short(result: Compression, cnots: int, coupling: Any, rng: np.random.Generator, effort: float, progress: Progress) -> Circuits:
+def _short(
+    result: Compression,
+    cnots: int,
+    coupling: Any,
+    rng: np.random.Generator,
+    effort: float,
+    progress: Progress,
+) -> Circuits:
     n, m = result.architecture.n, 2**result.k
     if n > MAX_SHORT_QUBITS:
-        raise checks.TooLargeError(f"the states have {n} qubits; short circuits go up to {MAX_SHORT_QUBITS}")
+        raise checks.TooLargeError(
+            f"the states have {n} qubits; short circuits go up to {MAX_SHORT_QUBITS}"
+        )
     shapes = result.encoder.shape, result.decoder.shape
     pairs = _pairs(coupling, n, max(exact.qubits(shape)[1] for shape in shapes))
     reach = max(map(max, pairs)) + 1
     first, second = (min(exact.qubits(shape)[1], reach) for shape in shapes)
     cnots = min(cnots, 3 * max(map(exact.fewest_cnots, shapes)))
     with serial_blas(n <= 6):
-        best = shorten(pose(result.source, m), (first, second), result.fidelity, cnots, pairs, rng, effort, progress)
+        best = shorten(
+            pose(result.source, m),
+            (first, second),
+            result.fidelity,
+            cnots,
+            pairs,
+            rng,
+            effort,
+            progress,
+        )
     encoder = best.encoder(np.eye(2**best.encoder.width, 2**n)).reshape(-1, m, 2**n)
     decoder = best.undone.inverse(np.eye(2**best.undone.width, m)).reshape(-1, 2**n, m)
     circuits = [exact.tidy(best.encoder.circuit()), exact.tidy(best.undone.circuit().inverse())]
@@ -102,7 +122,12 @@ def _pairs(coupling: Any, n: int, width: int) -> list[Pair]:
     if coupling is None:
         return list(itertools.combinations(range(width), 2))
     edges = checks.nonnegative_array("coupling", list(coupling))
-    if edges.ndim != 2 or edges.shape[1] != 2 or (edges % 1).any() or (edges[:, 0] == edges[:, 1]).any():
+    if (
+        edges.ndim != 2
+        or edges.shape[1] != 2
+        or (edges % 1).any()
+        or (edges[:, 0] == edges[:, 1]).any()
+    ):
         raise ValueError("coupling must list pairs of different qubits, such as [(0, 1), (1, 2)]")
     pairs = sorted({(int(a), int(b)) for a, b in edges if max(a, b) < width})
     if not any(max(pair) < n for pair in pairs):
@@ -114,10 +139,19 @@ def _verified(result: Compression, circuits: list[Any], channels: list[Channel])
     runs: list[Run] = []
     for role, circuit, channel in zip(ROLES, circuits, channels, strict=True):
         if not (run := exact.checked(circuit, channel)):
-            raise RuntimeError(f"the {role}'s circuit does not match its channel; please report this")
+            raise RuntimeError(
+                f"the {role}'s circuit does not match its channel; please report this"
+            )
         circuit.name = role
         runs.append(run)
     encoder, decoder = (run.channel for run in runs)
     fidelity = average_fidelity(result.source.terms, encoder, decoder)
-    built = replace(result, encoder=encoder, decoder=decoder, fidelity=fidelity, stop=Stop.CONSTRUCTED, held_out=None)
+    built = replace(
+        result,
+        encoder=encoder,
+        decoder=decoder,
+        fidelity=fidelity,
+        stop=Stop.CONSTRUCTED,
+        held_out=None,
+    )
     return Circuits(circuits[0], circuits[1], tuple(runs), built, result.fidelity)

@@ -46,7 +46,9 @@ def checked(circuit: Any, channel: Channel) -> Run | None:
 
 def static(channel: Channel, rng: np.random.Generator) -> Any:
     """A circuit without measurements, for a channel with orthogonal Kraus operators."""
-    candidates = sorted(_candidates(_padded(channel.kraus), rng), key=lambda c: c.num_nonlocal_gates())
+    candidates = sorted(
+        _candidates(_padded(channel.kraus), rng), key=lambda c: c.num_nonlocal_gates()
+    )
     for circuit in map(tidy, candidates):
         if checked(circuit, channel):
             return circuit
@@ -67,7 +69,9 @@ def _candidates(kraus: np.ndarray, rng: np.random.Generator) -> Iterator[Any]:
             circuit.cx(wire, inputs + wire)
             circuit.cx(inputs + wire, wire)
         matrix = kraus.swapaxes(0, 1).reshape(-1, input_dim)
-        analytic.isometry(circuit, matrix, wires[inputs:] + wires[outputs:inputs], wires[:outputs], True)
+        analytic.isometry(
+            circuit, matrix, wires[inputs:] + wires[outputs:inputs], wires[:outputs], True
+        )
     else:
         analytic.isometry(circuit, kraus.reshape(-1, input_dim), wires[:inputs], wires[inputs:])
     yield circuit

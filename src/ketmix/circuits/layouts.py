@@ -67,7 +67,9 @@ class Packer:
                     break
             idle = 0
             while cnots and idle < PATIENCE and going(error):
-                moved = best.without(rng.integers(cnots)).inserted(rng.integers(cnots), self._pair())
+                moved = best.without(rng.integers(cnots)).inserted(
+                    rng.integers(cnots), self._pair()
+                )
                 trial, value = self._settle(moved, 25, 0.05)
                 idle = 0 if value < 0.99 * error else idle + 1
                 if value < error:

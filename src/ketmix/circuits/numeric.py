@@ -41,13 +41,17 @@ def fit(kraus: np.ndarray, most: int, rng: np.random.Generator) -> Ansatz | None
 
     # A gate between two discarded qubits is wasted near the end, and one between two fresh
     # ancillas near the start.
-    pairs = [p for p in itertools.combinations(range(width), 2) if 2 ** p[0] < min(input_dim, output_dim)]
+    pairs = [
+        p for p in itertools.combinations(range(width), 2) if 2 ** p[0] < min(input_dim, output_dim)
+    ]
     needed = math.ceil(parameters(*kraus.shape) / 4) - 1
     for slack in (0, 0, 0.02, 0.04, 0.08, 0.15, 0.3)[2 * (needed > 20) :]:
         if (size := math.ceil(needed * (1 + slack))) > most:
             break
         rounds = (rng.permutation(len(pairs)) for _ in itertools.count())
-        layout = tuple(pairs[i] for i in itertools.islice(itertools.chain.from_iterable(rounds), size))
+        layout = tuple(
+            pairs[i] for i in itertools.islice(itertools.chain.from_iterable(rounds), size)
+        )
         start = Ansatz.random(width, layout, rng)
         ansatz, error, _ = least_squares(start, lambda a: aligned(a)[1], jacobian, 120, EXACT, 0.01)
         if error <= EXACT:

@@ -66,7 +66,11 @@ class Circuits(Printable):
 
     def _describe(self, index: int) -> str:
         shape, run = self.compression.architecture, self.runs[index]
-        ends = [f"input q[0..{shape.n - 1}]", f"latent q[0..{shape.k - 1}]", f"output q[0..{shape.n - 1}]"]
+        ends = [
+            f"input q[0..{shape.n - 1}]",
+            f"latent q[0..{shape.k - 1}]",
+            f"output q[0..{shape.n - 1}]",
+        ]
         circuit = getattr(self, ROLES[index])
         cnots = f"{run.cnots} CNOTs{' a shot' * bool(circuit.num_clbits)}"
         return f"{ends[index]} to {ends[index + 1]}; {circuit.num_qubits} qubits, {cnots}, depth {run.depth}"

@@ -47,11 +47,15 @@ def shorten(
     packer = Packer(problem, [pair for pair in pairs if max(pair) < n], rng)
     packing = min(cnots, packer.most_cnots)
     if packer.step_work(packing) > MAX_STEP_WORK:
-        raise checks.TooLargeError(f"optimising {cnots} CNOTs on {n} qubits is past the limit; lower max_cnots")
+        raise checks.TooLargeError(
+            f"optimising {cnots} CNOTs on {n} qubits is past the limit; lower max_cnots"
+        )
     packed = packer.search(packing, WORK * effort, progress)
     best = _polish(problem, packed, packed, 200 * effort)
     # Ancillas at most halve the loss of an ideal packing, so they pay only once that is near.
-    if max(widths) > MAX_ANCILLA_WIDTH or not 1 - optimum + 1e-9 < best.infidelity < 4 * (1 - optimum):
+    if max(widths) > MAX_ANCILLA_WIDTH or not 1 - optimum + 1e-9 < best.infidelity < 4 * (
+        1 - optimum
+    ):
         return best
     for share in 0.8, 0.6, 0.4, 0.0:
         count = min(int(share * cnots), packing)
@@ -60,11 +64,17 @@ def shorten(
         start = packed if count == packing else packer.search(count, WORK * effort / 30, None)
         for _ in range(int(np.clip(effort * 20 // (cnots + 1), 1, 8 * effort + 1))):
             encoder, undone = (_extended(start, width, cnots, pairs, rng) for width in widths)
-            best = min(best, _polish(problem, encoder, undone, 150 * effort), key=lambda pair: pair.infidelity)
+            best = min(
+                best,
+                _polish(problem, encoder, undone, 150 * effort),
+                key=lambda pair: pair.infidelity,
+            )
     return _polish(problem, best.encoder, best.undone, 400 * effort)
 
 
-def _extended(ansatz: Ansatz, width: int, cnots: int, pairs: list[Pair], rng: np.random.Generator) -> Ansatz:
+def _extended(
+    ansatz: Ansatz, width: int, cnots: int, pairs: list[Pair], rng: np.random.Generator
+) -> Ansatz:
     """With CNOTs added at the end, where the qubits beside the latent ones are nearly in |0>."""
     ansatz, allowed = ansatz.widened(width), [pair for pair in pairs if max(pair) < width]
     while len(ansatz.layout) < cnots:
@@ -82,7 +92,9 @@ def _polish(problem: Problem, encoder: Ansatz, undone: Ansatz, steps: float) -> 
     gradients = objective.gradients(problem.terms, blocks, decoders, Device(), complex)
 
     def pair(point: np.ndarray) -> tuple[Ansatz, Ansatz]:
-        return encoder.moved(point[0, : len(encoder.angles)]), undone.moved(point[0, len(encoder.angles) :])
+        return encoder.moved(point[0, : len(encoder.angles)]), undone.moved(
+            point[0, len(encoder.angles) :]
+        )
 
     def infidelity(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         first, second = pair(point)

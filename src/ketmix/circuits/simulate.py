@@ -65,7 +65,9 @@ def _run(circuit: Any, wires: Any, branches: list[_Branch]) -> list[_Branch]:
             then, otherwise = step.operation.blocks
             branches = _run(then, on, taken) + _run(otherwise, on, others)
         else:
-            branches = [part for branch in branches for part in _measure(branch, on[0], step.clbits)]
+            branches = [
+                part for branch in branches for part in _measure(branch, on[0], step.clbits)
+            ]
     return [_advance(branch, gates) for branch in branches]
 
 
@@ -81,7 +83,9 @@ def _advance(branch: _Branch, gates: list[tuple[np.ndarray, list[int]]]) -> _Bra
         for wire in on:
             clocks[wire] = time
     cnots = branch.cnots + sum(len(on) == 2 for _, on in gates)
-    return _Branch(apply(product, tuple(reversed(wires)), branch.columns), branch.bits, clocks, cnots)
+    return _Branch(
+        apply(product, tuple(reversed(wires)), branch.columns), branch.bits, clocks, cnots
+    )
 
 
 def _measure(branch: _Branch, wire: int, clbits: Any) -> list[_Branch]:

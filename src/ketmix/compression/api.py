@@ -1,5 +1,6 @@
 """The questions that users ask about compression."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +62,15 @@ def compress(
             held_out = _cross_validate(source, shape, method, rng, place, progress)
             return replace(result, held_out=held_out)
         return result
+
+
+def compress_each_k(
+    source: Any, rng: Seed = None, *, skip: Collection[int] = (), **options: Any
+) -> list[Compression]:
+    """`compress` with `options` for k = 1, 2, ... but those in `skip`, until nothing is lost."""
+    source, rng = as_source("source", source), checks.generator(rng)
+    last = min(checks.qubits("source", source.dim) - 1, (pose(source, 2).span - 1).bit_length())
+    return [compress(source, k, rng=rng, **options) for k in range(1, last + 1) if k not in skip]
 
 
 def keep_and_reset(source: Any, k: int) -> Compression:

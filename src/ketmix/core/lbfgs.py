@@ -76,5 +76,5 @@ class Lbfgs:
         chosen = like(self.point, indices)
         for (
             name
-        ) in "point value _gradient _moves _changes _inverse _curvatures _scale _trust".split():
+        ) in ["point", "value", "_gradient", "_moves", "_changes", "_inverse", "_curvatures", "_scale", "_trust"]:
             setattr(self, name, self._xp.take(getattr(self, name), chosen, axis=0))

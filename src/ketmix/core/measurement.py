@@ -39,6 +39,8 @@ def as_povm(name: str, elements: Any) -> np.ndarray:
     array = positive_matrices(name, array)
     total = array.sum(axis=0)
     if (error := abs(total - np.eye(len(total))).max()) > ROUNDING:
-        raise ValueError(f"{name} is not a POVM: its elements' sum is {error:.3g} from the identity")
+        raise ValueError(
+            f"{name} is not a POVM: its elements' sum is {error:.3g} from the identity"
+        )
     correction = psd_power(total, -0.5)
     return correction @ array @ correction

@@ -55,7 +55,9 @@ def negativities(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...
     return -np.linalg.eigvalsh(_transposed(states, dims, part)).clip(max=0).sum(axis=-1)
 
 
-def negativity_gradients(states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]) -> np.ndarray:
+def negativity_gradients(
+    states: np.ndarray, dims: tuple[int, ...], part: tuple[int, ...]
+) -> np.ndarray:
     values, vectors = np.linalg.eigh(_transposed(states, dims, part))
     return -_transposed((vectors * (values < 0)[..., None, :]) @ dagger(vectors), dims, part)
 

@@ -31,7 +31,9 @@ class Chart:
     the prior constrains must follow the scale, or the posterior is a funnel that no step size fits.
     """
 
-    def __init__(self, likelihood: Likelihood, prior: Prior, basis: np.ndarray, follow: np.ndarray) -> None:
+    def __init__(
+        self, likelihood: Likelihood, prior: Prior, basis: np.ndarray, follow: np.ndarray
+    ) -> None:
         self.likelihood, self.prior, self.basis, self.follow = likelihood, prior, basis, follow
         d, c = self._shape = len(basis), len(follow)
         rows, columns = np.tril_indices(d, -1, c)
@@ -91,7 +93,9 @@ class Chart:
         prior_energy, pull, for_scale = self.prior(lower, point[:, -1])
         pull += inverse @ (force @ factor)
         slope = xp.zeros_like(point)
-        slope[:, : len(self.slots)] = as_real((pull * (2 * units)).reshape((point.shape[0], -1)))[:, self._slots]
+        slope[:, : len(self.slots)] = as_real((pull * (2 * units)).reshape((point.shape[0], -1)))[
+            :, self._slots
+        ]
         slope[:, :c] *= xp.exp(point[:, :c])
         if self.prior.free_scale:
             slope[:, -1] = for_scale + xp.real(xp.vecdot(lower, pull, axis=-2)) @ (2 * self._follow)

@@ -14,11 +14,20 @@ from ketmix.estimation.schemes import Record
 
 
 def sampled_fidelity(
-    kind: str, records: list[Record], experiment: int, estimator: str, rng: np.random.Generator, device: Device
+    kind: str,
+    records: list[Record],
+    experiment: int,
+    estimator: str,
+    rng: np.random.Generator,
+    device: Device,
 ) -> tuple[float, bool]:
     """An experiment's posterior expected fidelity, and whether the sampler converged."""
-    effects = np.concatenate([gram(r.effects[experiment] if r.counts is None else r.effects) for r in records])
-    seen = np.concatenate([np.ones(r.effects.shape[1]) if r.counts is None else r.counts[experiment] for r in records])
+    effects = np.concatenate(
+        [gram(r.effects[experiment] if r.counts is None else r.effects) for r in records]
+    )
+    seen = np.concatenate(
+        [np.ones(r.effects.shape[1]) if r.counts is None else r.counts[experiment] for r in records]
+    )
     effects, seen, d = effects[seen > 0], seen[seen > 0], effects.shape[-1]
     # The outcomes that did not occur matter only through their sum.
     povms = np.stack([effects, np.eye(d) - effects], axis=1)

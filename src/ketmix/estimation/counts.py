@@ -23,9 +23,13 @@ MAX_COUNT = 1e15
 def check_size(dims: Sequence[int], cells: int) -> None:
     if (dim := math.prod(dims)) > MAX_DIM:
         size = f"{len(dims)} qubits" if set(dims) == {2} else f"dimension {dim}"
-        raise checks.TooLargeError(f"the data has {size}; the limit is 8 qubits, or dimension {MAX_DIM}")
+        raise checks.TooLargeError(
+            f"the data has {size}; the limit is 8 qubits, or dimension {MAX_DIM}"
+        )
     if cells > MAX_CELLS:
-        raise checks.TooLargeError(f"the data has {cells} outcomes in all; the limit is {MAX_CELLS}")
+        raise checks.TooLargeError(
+            f"the data has {cells} outcomes in all; the limit is {MAX_CELLS}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,11 +54,17 @@ class Counts:
 
     def __post_init__(self) -> None:
         if not 0 < self.total < MAX_COUNT:
-            raise ValueError(f"the counts add up to {self.total:g}; that must be above 0 and below {MAX_COUNT:g}")
+            raise ValueError(
+                f"the counts add up to {self.total:g}; that must be above 0 and below {MAX_COUNT:g}"
+            )
         traces = reduce(np.kron, [np.einsum("soaa->so", site).real for site in self.effects])
-        if (impossible := (self.counts > 0) & (traces * self.exposure + self.background <= 0)).any():
+        if (
+            impossible := (self.counts > 0) & (traces * self.exposure + self.background <= 0)
+        ).any():
             setting, outcome = np.argwhere(impossible)[0]
-            raise ValueError(f"setting {setting} has counts for outcome {outcome}, which cannot occur")
+            raise ValueError(
+                f"setting {setting} has counts for outcome {outcome}, which cannot occur"
+            )
 
     @property
     def dim(self) -> int:
@@ -67,12 +77,18 @@ class Counts:
     @property
     def freedom(self) -> int:
         """At most how many independent numbers about the state were measured."""
-        ranks = [np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)) for site in self.effects]
+        ranks = [
+            np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)) for site in self.effects
+        ]
         totals = self.exposure.any(axis=1).sum() if self.multinomial else 1
         return int(min(math.prod(ranks) - 1, np.count_nonzero(self.exposure) - totals))
 
     def __repr__(self) -> str:
-        system = f"{len(self.dims)} qubit{'s' * (len(self.dims) > 1)}" if set(self.dims) == {2} else f"dimension {self.dim}"
+        system = (
+            f"{len(self.dims)} qubit{'s' * (len(self.dims) > 1)}"
+            if set(self.dims) == {2}
+            else f"dimension {self.dim}"
+        )
         model = "multinomial" if self.multinomial else "Poisson"
         return f"{self.total:,.0f} {model} counts in {self.exposure.any(axis=1).sum()} settings, {system}"
 
@@ -98,9 +114,17 @@ class Counts:
         if 4 * math.prod(map(len, sites)) > len(settings) * math.prod(dims) ** 2:
             # Few settings share a site's basis, as with random ones, so their grid is mostly empty.
             check_size(dims, len(settings) * math.prod(site.shape[1] for site in effects))
-            checks.memory("these settings", 64 * len(settings) * math.prod(site[0].size for site in effects))
+            checks.memory(
+                "these settings", 64 * len(settings) * math.prod(site[0].size for site in effects)
+            )
             joint = [
-                reduce(np.kron, [site[names.index(name)] for site, names, name in zip(effects, sites, setting, strict=True)])
+                reduce(
+                    np.kron,
+                    [
+                        site[names.index(name)]
+                        for site, names, name in zip(effects, sites, setting, strict=True)
+                    ],
+                )
                 for setting in settings
             ]
             outcomes = labels.Outcomes(tuple(site.shape[1] for site in effects))
@@ -116,13 +140,17 @@ class Counts:
         return _multinomial(effects, counts.reshape(-1, counts.shape[-1]))
 
     @staticmethod
-    def from_povms(povms: Sequence[Any], counts: Sequence[Any], dims: Sequence[int] | None = None) -> "Counts":
+    def from_povms(
+        povms: Sequence[Any], counts: Sequence[Any], dims: Sequence[int] | None = None
+    ) -> "Counts":
         """From any measurements: `counts[s][x]` is how often `povms[s]` gave outcome x.
 
         Each is (outcomes, d, d) elements, or a unitary whose columns are the outcomes.
         """
         if len(povms) != len(counts) or not len(povms):
-            raise ValueError(f"there are {len(povms)} povms and {len(counts)} rows of counts; they must pair up")
+            raise ValueError(
+                f"there are {len(povms)} povms and {len(counts)} rows of counts; they must pair up"
+            )
         checked = [as_povm(f"povms[{s}]", povm) for s, povm in enumerate(povms)]
         effects = _stack(checked)
         check_size([effects.shape[-1]], effects[..., 0, 0].size)
@@ -147,19 +175,35 @@ class Counts:
         trace one. Its expected count is rate * time * efficiency * tr(projector rho) + accidentals.
         R and L need `circular`: "R=H+iV" or "R=H-iV".
         """
-        columns = {"counts": counts, "times": times, "efficiencies": efficiencies, "accidentals": accidentals}
+        columns = {
+            "counts": counts,
+            "times": times,
+            "efficiencies": efficiencies,
+            "accidentals": accidentals,
+        }
         for name, values in columns.items():
             array = checks.nonnegative_array(name, values)
-            if array.shape != (len(projectors),) and (array.ndim or name == "counts") or not len(projectors):
-                raise ValueError(f"{name} has shape {array.shape}; it must have one entry for each of the {len(projectors)} projectors")
+            if (
+                (array.shape != (len(projectors),)
+                and (array.ndim or name == "counts"))
+                or not len(projectors)
+            ):
+                raise ValueError(
+                    f"{name} has shape {array.shape}; it must have one entry for each of the {len(projectors)} projectors"
+                )
             columns[name] = np.broadcast_to(array, len(projectors))
         exposure = columns["times"] * columns["efficiencies"]
         if all(isinstance(projector, str) for projector in projectors):
             kets = labels.polarisations(projectors, circular)
             return product_projectors(kets, columns["counts"], exposure, columns["accidentals"])
-        effects = _stack([as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)])
+        effects = _stack(
+            [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
+        )
         check_size([effects.shape[-1]], len(effects))
-        cells = (column[:, None].copy() for column in (columns["counts"], exposure, columns["accidentals"]))
+        cells = (
+            column[:, None].copy()
+            for column in (columns["counts"], exposure, columns["accidentals"])
+        )
         return Counts((effects,), *cells, False, _subsystems(effects.shape[-1], dims))
 
     @staticmethod
@@ -180,7 +224,9 @@ class Counts:
         check_size([2] * n, 0)
         cells = np.ravel_multi_index((*recipes.T, *bits.T), (3,) * n + (2,) * n)
         site = np.array([as_povm(name, labels.PAULI[name]) for name in "XYZ"])
-        return _multinomial((site,) * n, np.bincount(cells, minlength=6**n).reshape(3**n, -1).astype(float))
+        return _multinomial(
+            (site,) * n, np.bincount(cells, minlength=6**n).reshape(3**n, -1).astype(float)
+        )
 
     def with_readout_error(self, confusion: Any) -> "Counts":
         """The same counts, with misreadings in the likelihood.
@@ -200,7 +246,9 @@ class Counts:
         if matrices.ndim == 2:
             matrices = np.array([matrices] * (1 if len(matrices) == outcomes else len(self.dims)))
         if matrices.shape[1] ** len(matrices) != outcomes:
-            raise ValueError(f"confusion has shape {np.shape(confusion)}, which does not fit {outcomes} outcomes a setting")
+            raise ValueError(
+                f"confusion has shape {np.shape(confusion)}, which does not fit {outcomes} outcomes a setting"
+            )
         if [site.shape[1] for site in effects] != [matrices.shape[1]] * len(matrices):
             checks.memory("correlated readout error", 64 * self.counts.size * self.dim**2)
             effects, matrices = (reduce(np.kron, effects),), reduce(np.kron, matrices)[None]
@@ -208,7 +256,9 @@ class Counts:
         return replace(self, effects=tuple(mixed))
 
 
-def product_projectors(kets: np.ndarray, counts: np.ndarray, exposure: np.ndarray, background: np.ndarray) -> Counts:
+def product_projectors(
+    kets: np.ndarray, counts: np.ndarray, exposure: np.ndarray, background: np.ndarray
+) -> Counts:
     """Poisson counts for the product projectors with (rows, sites, d) normalised `kets`."""
     rows, n, d = kets.shape
     check_size([d] * n, rows)
@@ -217,12 +267,17 @@ def product_projectors(kets: np.ndarray, counts: np.ndarray, exposure: np.ndarra
     grid = [len(first) for first, _ in distinct]
     if math.prod(grid) <= min(MAX_CELLS, rows * d**n):
         effects = tuple(site[first, None] for site, (first, _) in zip(sites, distinct, strict=True))
-        cells, size = np.ravel_multi_index([index.ravel() for _, index in distinct], grid), math.prod(grid)
+        cells, size = (
+            np.ravel_multi_index([index.ravel() for _, index in distinct], grid),
+            math.prod(grid),
+        )
     else:
         checks.memory("these projectors", 48 * rows * d ** (2 * n))
         effects = (np.array([reduce(np.kron, row) for row in sites.swapaxes(0, 1)])[:, None],)
         cells, size = np.arange(rows), rows
-    totals = [np.bincount(cells, column, size)[:, None] for column in (counts, exposure, background)]
+    totals = [
+        np.bincount(cells, column, size)[:, None] for column in (counts, exposure, background)
+    ]
     return Counts(effects, totals[0], totals[1], totals[2], False, (d,) * n)
 
 
@@ -235,7 +290,9 @@ def _multinomial(effects: tuple[np.ndarray, ...], counts: np.ndarray) -> Counts:
 def _stack(povms: list[np.ndarray]) -> np.ndarray:
     """Measurements in one array, the shorter ones padded with outcomes that cannot occur."""
     if len(dims := {povm.shape[-1] for povm in povms}) > 1:
-        raise ValueError(f"one system is measured in the dimensions {sorted(dims)}; they must agree")
+        raise ValueError(
+            f"one system is measured in the dimensions {sorted(dims)}; they must agree"
+        )
     most = max(map(len, povms))
     return np.array([np.pad(povm, ((0, most - len(povm)), (0, 0), (0, 0))) for povm in povms])
 

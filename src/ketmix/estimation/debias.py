@@ -50,7 +50,9 @@ class Debiaser:
             direction = residual + size / previous * direction
         return solution
 
-    def __call__(self, values: np.ndarray, gradient: np.ndarray, curvature: float = 0.0) -> np.ndarray:
+    def __call__(
+        self, values: np.ndarray, gradient: np.ndarray, curvature: float = 0.0
+    ) -> np.ndarray:
         """Corrected samples of a figure, from its `values` at the draws and its mean `gradient`.
 
         `curvature` is the covariance of the gradient with the state, zero for a linear figure.
@@ -64,7 +66,9 @@ class Debiaser:
         measured, unmeasured = (self._draws @ pack(part) for part in (reached, centred - reached))
         measured -= measured.mean()
         unmeasured -= unmeasured.mean()
-        shift, variance, skew = self._residual_moments(likelihood.born(solution[None])[0] * self._weights)
+        shift, variance, skew = self._residual_moments(
+            likelihood.born(solution[None])[0] * self._weights
+        )
         shift -= curvature * np.vdot(reached, centred).real / np.vdot(centred, centred).real
 
         # The prior's bias is taken as normal, d/2 posterior deviations wide. The correction then

@@ -64,7 +64,9 @@ def _subspaces(p: int, n: int, r: int) -> Iterator[np.ndarray]:
     """For each r-dimensional subspace, n rows: its echelon basis, then a complement."""
     for pivots in itertools.combinations(range(n), r):
         others = [column for column in range(n) if column not in pivots]
-        free = [(row, column) for row, pivot in enumerate(pivots) for column in others if column > pivot]
+        free = [
+            (row, column) for row, pivot in enumerate(pivots) for column in others if column > pivot
+        ]
         for values in _vectors(p, len(free)):
             rows = np.eye(n, dtype=int)[[*pivots, *others]]
             for position, value in zip(free, values, strict=True):

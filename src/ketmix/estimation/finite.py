@@ -62,7 +62,9 @@ class FinitePosterior:
     def _povm(self, measurement: Any) -> np.ndarray:
         povm = as_povm("measurement", measurement)
         if povm.shape[-1] != self.prior.dim:
-            raise ValueError(f"measurement has dimension {povm.shape[-1]}; the prior has {self.prior.dim}")
+            raise ValueError(
+                f"measurement has dimension {povm.shape[-1]}; the prior has {self.prior.dim}"
+            )
         return povm
 
     @property

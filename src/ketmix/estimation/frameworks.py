@@ -55,14 +55,18 @@ def _require_pauli(experiment: Any) -> None:
     for part in getattr(experiment, "_experiments", [experiment]):
         basis = getattr(part, "_meas_circ_basis", None)
         if basis is not None and type(basis).__name__ != "PauliMeasurementBasis":
-            raise ValueError(f"the experiment measures in {basis.name!r}, not the Pauli basis; use Counts.from_bases")
+            raise ValueError(
+                f"the experiment measures in {basis.name!r}, not the Pauli basis; use Counts.from_bases"
+            )
 
 
 def _confusion(calibration: Mapping[str, Counter[str]]) -> np.ndarray:
     tallies = np.zeros((len(next(iter(calibration))), 2, 2))
     for prepared, counts in calibration.items():
         for outcome, count in counts.items():
-            tallies[range(len(prepared)), list(map(int, outcome)), list(map(int, prepared))] += count
+            tallies[range(len(prepared)), list(map(int, outcome)), list(map(int, prepared))] += (
+                count
+            )
     if not tallies.sum(axis=1).all():
         raise ValueError("the readout calibration must prepare each qubit in both 0 and 1")
     return tallies / tallies.sum(axis=1, keepdims=True)
@@ -75,9 +79,14 @@ def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
         if len(pair) != 2:
             raise ValueError("a shadow needs both its bits and its recipes")
         bits, recipes = pair
-    bits, recipes = checks.finite_array("bits", bits, float), checks.finite_array("recipes", recipes, float)
+    bits, recipes = (
+        checks.finite_array("bits", bits, float),
+        checks.finite_array("recipes", recipes, float),
+    )
     if bits.ndim != 2 or bits.shape != recipes.shape or not bits.size:
-        raise ValueError(f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must be (shots, n)")
+        raise ValueError(
+            f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must be (shots, n)"
+        )
     if not (np.isin(bits, (0, 1)).all() and np.isin(recipes, (0, 1, 2)).all()):
         raise ValueError("bits must be 0 or 1, and recipes 0 (X), 1 (Y) or 2 (Z)")
     return bits.astype(int), recipes.astype(int)

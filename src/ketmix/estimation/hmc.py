@@ -51,13 +51,21 @@ class Chains:
         self._gradient = self._pull(gradient)
 
     def _push(self, momentum: Array) -> Array:
-        return momentum @ self._whitening if self._whitening.ndim == 2 else momentum * self._whitening
+        return (
+            momentum @ self._whitening if self._whitening.ndim == 2 else momentum * self._whitening
+        )
 
     def _pull(self, gradient: Array) -> Array:
-        return gradient @ self._whitening.mT if self._whitening.ndim == 2 else gradient * self._whitening
+        return (
+            gradient @ self._whitening.mT
+            if self._whitening.ndim == 2
+            else gradient * self._whitening
+        )
 
     @np.errstate(all="ignore")
-    def _leapfrog(self, point: Array, momentum: Array, gradient: Array, step: Array, leaps: int) -> tuple[Array, ...]:
+    def _leapfrog(
+        self, point: Array, momentum: Array, gradient: Array, step: Array, leaps: int
+    ) -> tuple[Array, ...]:
         """The last point, with its total energy, its potential energy and its gradient."""
         momentum = momentum - step / 2 * gradient
         for leap in range(1, leaps + 1):
@@ -73,18 +81,26 @@ class Chains:
         # Varying the length breaks resonances; short steps now and then free a chain in a stiff spot.
         leaps = math.ceil(tuning.leaps * rng.uniform(0.5, 1.3))
         tuning.gradients += leaps
-        step = self.device.put(tuning.step * rng.uniform(0.7, 1.2, (count, 1)) * np.where(rng.random((count, 1)) < 0.05, 0.3, 1))
+        step = self.device.put(
+            tuning.step
+            * rng.uniform(0.7, 1.2, (count, 1))
+            * np.where(rng.random((count, 1)) < 0.05, 0.3, 1)
+        )
         momentum = self.device.put(rng.standard_normal(tuple(self.point.shape)))
         before = self._value + xp.vecdot(momentum, momentum) / 2
 
         def follow(rows: slice) -> tuple[Array, ...]:
-            return self._leapfrog(self.point[rows], momentum[rows], self._gradient[rows], step[rows], leaps)
+            return self._leapfrog(
+                self.point[rows], momentum[rows], self._gradient[rows], step[rows], leaps
+            )
 
         if len(self._groups) == 1:
             point, after, value, gradient = follow(slice(None))
         else:
             with ThreadPoolExecutor(self.threads) as pool:
-                point, after, value, gradient = map(xp.concat, zip(*pool.map(follow, self._groups), strict=True))
+                point, after, value, gradient = map(
+                    xp.concat, zip(*pool.map(follow, self._groups), strict=True)
+                )
         gain = xp.where(xp.isfinite(after), before - after, -xp.inf)
         chance = xp.exp(xp.minimum(gain, xp.zeros_like(gain)))
         accepted = self.device.put(rng.random(count)) < chance

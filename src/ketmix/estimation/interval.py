@@ -30,17 +30,26 @@ class Estimate:
         spread = math.sqrt(np.average((self.samples - self._centre) ** 2, weights=self.weights))
         return min(spread, (self.limits[1] - self.limits[0]) / 2)
 
-    def interval(self, level: float = 0.9) -> tuple[float, float]:
-        """The central interval that holds the figure with probability `level`.
+    @property
+    def allowed_samples(self) -> np.ndarray:
+        """The samples within the limits.
 
-        If the estimate lies past a limit, it is first moved back to it, so that the interval
-        never shrinks to nothing.
+        If their centre lies past a limit, it is first moved back to it, so that an interval never
+        shrinks to nothing.
         """
+        return np.clip(self.samples + (self.mean - self._centre), *self.limits)
+
+    def interval(self, level: float = 0.9) -> tuple[float, float]:
+        """The central interval that holds the figure with probability `level`."""
         tail = (1 - checks.number("level", level, 0, 1)) / 2
-        ends = np.quantile(self.samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights)
-        low, high = np.clip(ends + (self.mean - self._centre), *self.limits)
+        low, high = np.quantile(
+            self.allowed_samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights
+        )
         return float(low), float(high)
 
+    def describe(self, level: float = 0.9) -> str:
+        low, high = (plus_minus(end, self.std).split()[0] for end in self.interval(level))
+        return f"{plus_minus(self.mean, self.std)}  ({100 * level:g}%: {low} to {high})"
+
     def __repr__(self) -> str:
-        low, high = (plus_minus(end, self.std).split()[0] for end in self.interval())
-        return f"{plus_minus(self.mean, self.std)}  (90%: {low} to {high})"
+        return self.describe()

@@ -24,16 +24,24 @@ CIRCULAR = {"R=H+iV": "RL", "R=H-iV": "LR"}
 """For each convention, the letters of H + iV and of H - iV."""
 
 
-def split_setting(setting: Any, names: Collection[str], sites: int | None = None) -> tuple[str, ...]:
+def split_setting(
+    setting: Any, names: Collection[str], sites: int | None = None
+) -> tuple[str, ...]:
     """A setting's name for each site."""
     if not isinstance(setting, str | tuple) or not setting:
-        raise ValueError(f"the setting {setting!r} must be a string or tuple with a name for each site")
+        raise ValueError(
+            f"the setting {setting!r} must be a string or tuple with a name for each site"
+        )
     parts = (setting,) if setting in names else tuple(setting)
     for part in parts:
         if part not in names:
-            raise ValueError(f"{setting!r} has the unknown letter {part!r}; the letters are {', '.join(map(str, names))}")
+            raise ValueError(
+                f"{setting!r} has the unknown letter {part!r}; the letters are {', '.join(map(str, names))}"
+            )
     if sites is not None and len(parts) != sites:
-        raise ValueError(f"{setting!r} has length {len(parts)} and the first has {sites}; they must all be as long")
+        raise ValueError(
+            f"{setting!r} has length {len(parts)} and the first has {sites}; they must all be as long"
+        )
     return parts
 
 
@@ -77,7 +85,9 @@ class Outcomes:
                 and all(int(digit) < size for digit, size in zip(digits, self.sizes, strict=True))
             ):
                 highest = "".join(str(size - 1) for size in self.sizes)
-                raise ValueError(f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} to {highest!r}")
+                raise ValueError(
+                    f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} to {highest!r}"
+                )
             self._known[outcome] = int(np.ravel_multi_index(list(map(int, digits)), self.sizes))
         return self._known[outcome]
 

@@ -16,7 +16,9 @@ class Born:
     Cells are in grid order: each site's setting and outcome in turn.
     """
 
-    def __init__(self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex) -> None:
+    def __init__(
+        self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex
+    ) -> None:
         self._sites = [site.shape[:2] for site in effects]
         blocks: list[np.ndarray] = []
         for site in effects:
@@ -44,7 +46,9 @@ class Born:
         for block in self._forward:
             rest //= block.shape[1]
             x = block @ x.reshape((-1, block.shape[1], rest))
-        return (as_real(x.reshape((-1,))).reshape((-1, 2 * rest)) @ self._last.mT).reshape((batch, -1))
+        return (as_real(x.reshape((-1,))).reshape((-1, 2 * rest)) @ self._last.mT).reshape(
+            (batch, -1)
+        )
 
     def adjoint(self, weights: Array) -> Array:
         """(batch, cells) to the weighted sums of the effects, (batch, d, d)."""
@@ -66,7 +70,9 @@ class Born:
     def to_table(self, cells: np.ndarray) -> np.ndarray:
         """The inverse of `to_cells`."""
         n = len(self._sites)
-        table = cells.reshape(np.ravel(self._sites)).transpose([*range(0, 2 * n, 2), *range(1, 2 * n, 2)])
+        table = cells.reshape(np.ravel(self._sites)).transpose(
+            [*range(0, 2 * n, 2), *range(1, 2 * n, 2)]
+        )
         return table.reshape(math.prod(table.shape[:n]), -1)
 
 
@@ -78,7 +84,13 @@ class Likelihood:
     rate near one. `replicas`, (batch, cells), stand in for the counts: one set for each W.
     """
 
-    def __init__(self, data: Counts, device: Device, replicas: np.ndarray | None = None, dtype: type = complex) -> None:
+    def __init__(
+        self,
+        data: Counts,
+        device: Device,
+        replicas: np.ndarray | None = None,
+        dtype: type = complex,
+    ) -> None:
         self.data, self.device, self.dtype = data, device, dtype
         self.born = Born(data.effects, Device())
         self._born = Born(data.effects, device, dtype)

@@ -5,7 +5,9 @@ import math
 
 def lemma_1(d: int, shots: int) -> float:
     """A lower bound for the posterior mean, with Haar-random bases."""
-    log_ratio = math.lgamma(shots + d) - math.lgamma(shots + 1) - math.lgamma(d) - shots * math.log(d)
+    log_ratio = (
+        math.lgamma(shots + d) - math.lgamma(shots + 1) - math.lgamma(d) - shots * math.log(d)
+    )
     return lemma_2(d) * math.exp(log_ratio)
 
 

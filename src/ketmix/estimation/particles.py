@@ -12,7 +12,6 @@ from ketmix.estimation.optimal import best_guess
 from ketmix.estimation.schemes import Record
 
 
-
 class Particles:
     """A prior laid out on `device`, as kets or as packed density matrices.
 
@@ -21,22 +20,34 @@ class Particles:
 
     def __init__(self, prior: Ensemble, effect_rank: int, shots: int, device: Device) -> None:
         self.prior, self.device, self.pure = prior, device, prior.pure
-        self.real, self.complex = (np.float32, np.complex64) if shots <= 10_000 else (np.float64, np.complex128)
+        self.real, self.complex = (
+            (np.float32, np.complex64) if shots <= 10_000 else (np.float64, np.complex128)
+        )
         self.kets = prior.states.ndim == 2 and prior.dim > 4 and effect_rank == 1
         # In order of purity, evenly spaced draws are stratified by what moves fidelity most.
-        self._order = np.arange(len(prior)) if self.pure else metrics.purities(prior.states).argsort()
+        self._order = (
+            np.arange(len(prior)) if self.pure else metrics.purities(prior.states).argsort()
+        )
         self._order = self._order[prior.weights[self._order] > 0]
         self._log_prior = device.put(np.log(prior.weights[self._order]).astype(self.real))
         width = prior.dim if self.kets else prior.dim**2
         checks.memory("the prior", 8 * width * len(prior))
-        self._step = 2**22 // min(width, 64) if device.xp is not np else int(np.clip(2**18 // width, 64, 512))
+        self._step = (
+            2**22 // min(width, 64)
+            if device.xp is not np
+            else int(np.clip(2**18 // width, 64, 512))
+        )
         # A mixed state's fidelity is averaged over this many posterior draws. It varies most,
         # and costs least, in few dimensions.
         self._count = 512 if prior.dim <= 3 else 256 if prior.dim <= 6 else 128
         self._blocks = []
         for start in range(0, len(self._order), self._step):
             rows = self._order[start : start + self._step]
-            block = prior.states[rows].astype(self.complex) if self.kets else pack(prior.block(rows)).astype(self.real)
+            block = (
+                prior.states[rows].astype(self.complex)
+                if self.kets
+                else pack(prior.block(rows)).astype(self.real)
+            )
             self._blocks.append(device.put(block.T))
 
     def weights(self, truths: np.ndarray, records: Iterable[Record]) -> Array:
@@ -45,14 +56,18 @@ class Particles:
         logs = xp.stack([self._log_prior] * len(truths))
         for record in records:
             rows = self._rows(truths, record)
-            counts = None if record.counts is None else self.device.put(record.counts.astype(self.real))
+            counts = (
+                None if record.counts is None else self.device.put(record.counts.astype(self.real))
+            )
             for index, block in enumerate(self._blocks):
                 chances = rows @ block
                 if counts is None:
                     chances = xp.prod(chances.reshape((len(truths), -1, block.shape[1])), axis=1)
                 gains = xp.log(xp.abs(chances) + np.finfo(self.real).tiny)
                 gains = gains if counts is None else counts @ gains
-                logs[:, index * self._step : (index + 1) * self._step] += 2 * gains if self.kets else gains
+                logs[:, index * self._step : (index + 1) * self._step] += (
+                    2 * gains if self.kets else gains
+                )
         logs -= xp.max(logs, axis=1, keepdims=True)
         # Weights too small to matter are dropped before they become slow subnormal numbers.
         weights = xp.exp(logs) * (logs > -40)
@@ -103,5 +118,8 @@ class Particles:
         """(experiments, draws, d, d) states, one from each equal slice of the posterior."""
         xp, count = self.device.xp, self._count
         levels = self.device.put((np.arange(count) + rng.random((ladders.shape[0], count))) / count)
-        picks = [xp.searchsorted(ladder, level * ladder[-1]) for ladder, level in zip(ladders, levels, strict=True)]
+        picks = [
+            xp.searchsorted(ladder, level * ladder[-1])
+            for ladder, level in zip(ladders, levels, strict=True)
+        ]
         return self.device.put(self.prior.states[self._order[to_numpy(xp.stack(picks))]])

@@ -95,7 +95,9 @@ class Posterior(Printable):
 
     def entropy(self) -> Estimate:
         """The von Neumann entropy in bits."""
-        return self._nonlinear(metrics.entropies, metrics.entropy_gradients, (0, math.log2(self.counts.dim)))
+        return self._nonlinear(
+            metrics.entropies, metrics.entropy_gradients, (0, math.log2(self.counts.dim))
+        )
 
     def concurrence(self) -> Estimate:
         """Wootters' concurrence, for two qubits."""
@@ -108,7 +110,9 @@ class Posterior(Printable):
         dims = self.counts.dims
         sites = tuple({checks.integer("part", site, 0, len(dims) - 1) for site in np.ravel(part)})
         if not 0 < len(sites) < len(dims):
-            raise ValueError(f"part was {part}; it must hold some, not all, of the subsystems {dims}")
+            raise ValueError(
+                f"part was {part}; it must hold some, not all, of the subsystems {dims}"
+            )
         size = math.prod(dims[site] for site in sites)
         return self._nonlinear(
             lambda states: metrics.negativities(states, dims, sites),
@@ -119,10 +123,14 @@ class Posterior(Printable):
     def apply(self, function: Callable[[np.ndarray], float]) -> Estimate:
         """The posterior of any real function of the (d, d) density matrix."""
         values = checks.finite_array(
-            "the function's value", self._map(lambda states: np.real_if_close([function(s) for s in states])), float
+            "the function's value",
+            self._map(lambda states: np.real_if_close([function(s) for s in states])),
+            float,
         )
         if values.ndim != 1:
-            raise ValueError(f"the function returned shape {values.shape[1:]}; it must return one number")
+            raise ValueError(
+                f"the function returned shape {values.shape[1:]}; it must return one number"
+            )
         return self._finish(values, (-math.inf, math.inf))
 
     def _batches(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -142,7 +150,9 @@ class Posterior(Printable):
         with serial_blas(self.counts.dim <= 32):
             return self._finish(self._debias(values, operator) if self._debias else values, limits)
 
-    def _nonlinear(self, function: Stacked, gradient: Stacked, limits: tuple[float, float]) -> Estimate:
+    def _nonlinear(
+        self, function: Stacked, gradient: Stacked, limits: tuple[float, float]
+    ) -> Estimate:
         with serial_blas(self.counts.dim <= 32):
             values = self._map(function)
             if not self._debias:
@@ -152,7 +162,9 @@ class Posterior(Printable):
                 slopes = gradient(states)
                 total += slopes.sum(axis=0)
                 covariance += np.vdot(slopes, states - self.mean).real
-            return self._finish(self._debias(values, total / len(values), covariance / len(values)), limits)
+            return self._finish(
+                self._debias(values, total / len(values), covariance / len(values)), limits
+            )
 
     def _finish(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:
         centre = np.average(values, weights=self.weights)
@@ -164,17 +176,27 @@ class Posterior(Printable):
 
     @cached_property
     def _purity(self) -> Estimate:
-        return self._nonlinear(metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1))
+        return self._nonlinear(
+            metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1)
+        )
 
     def rows(self) -> list[tuple[str, str]]:
         fit = self.fit
         rows = [
             ("data", repr(self.counts)),
             ("prior", self.prior),
-            ("fit", f"deviance {fit.deviance:.1f}, expected {fit.expected:.1f}, p = {fit.p_value:.2g}"),
+            (
+                "fit",
+                f"deviance {fit.deviance:.1f}, expected {fit.expected:.1f}, p = {fit.p_value:.2g}",
+            ),
         ]
         if chains := self.diagnostics:
-            rows.append(("sampler", f"R-hat {chains.r_hat:.3f}, {chains.effective_draws:.0f} effective draws"))
+            rows.append(
+                (
+                    "sampler",
+                    f"R-hat {chains.r_hat:.3f}, {chains.effective_draws:.0f} effective draws",
+                )
+            )
         return rows
 
     def notes(self) -> list[str]:
@@ -187,17 +209,27 @@ class Posterior(Printable):
         if self.counts.freedom < self.counts.dim**2 - 1:
             notes.append("The measurements are incomplete, so some figures rest on the prior.")
         if self.fit.dispersion > 1:
-            action = f"Intervals are {self.widening:.2f} times wider for it" if self.widening > 1 else "Intervals ignore it"
-            notes.append(f"The counts scatter more than the model allows. {action}; look for drift or miscalibration.")
+            action = (
+                f"Intervals are {self.widening:.2f} times wider for it"
+                if self.widening > 1
+                else "Intervals ignore it"
+            )
+            notes.append(
+                f"The counts scatter more than the model allows. {action}; look for drift or miscalibration."
+            )
         return notes
 
 
 def _observable(observable: Any, dim: int) -> np.ndarray:
     if isinstance(observable, str):
         if 2 ** len(observable) != dim or set(observable) - set("IXYZ"):
-            raise ValueError(f"observable was {observable!r}; it must have I, X, Y or Z for each qubit")
+            raise ValueError(
+                f"observable was {observable!r}; it must have I, X, Y or Z for each qubit"
+            )
         return reduce(np.kron, [PAULI_OPERATORS[letter] for letter in observable]).astype(complex)
     matrix = checks.finite_array("observable", plain(observable))
     if matrix.shape != (dim, dim) or not np.allclose(matrix, dagger(matrix)):
-        raise ValueError(f"observable has shape {matrix.shape}; it must be Hermitian and {dim} x {dim}")
+        raise ValueError(
+            f"observable has shape {matrix.shape}; it must be Hermitian and {dim} x {dim}"
+        )
     return matrix

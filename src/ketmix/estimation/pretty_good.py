@@ -93,6 +93,10 @@ def petz_recovery(channel: Channel, state: Any) -> Channel:
     channel = channel if isinstance(channel, Channel) else Channel(channel)
     _, output_dim, input_dim = channel.shape
     prior = as_density("state", state, input_dim)
-    stacked, kernel = _polar((psd_power(prior, 0.5) @ dagger(channel.kraus)).reshape(-1, output_dim))
+    stacked, kernel = _polar(
+        (psd_power(prior, 0.5) @ dagger(channel.kraus)).reshape(-1, output_dim)
+    )
     resets = factorize(prior)[:, None, :, None] * kernel[None, :, None, :]
-    return Channel(np.concatenate([x.reshape(-1, input_dim, output_dim) for x in (stacked, resets)]))
+    return Channel(
+        np.concatenate([x.reshape(-1, input_dim, output_dim) for x in (stacked, resets)])
+    )

@@ -86,10 +86,16 @@ class Adaptive(Prior):
         depths = xp.log(xp.maximum(self._floors, diagonal) / diagonal)
         energy = xp.log(norms) @ self._leading + self.degree * xp.log(weight[:, 0]) + bulk
         energy += self._freedom * log_scale - xp.log(share) + 4 * d * xp.vecdot(depths, depths)
-        pulls = self._leading / norms + self.degree / weight + stiffness - self._bulk / share[:, None]
+        pulls = (
+            self._leading / norms + self.degree / weight + stiffness - self._bulk / share[:, None]
+        )
         gradient = lower * pulls[:, None]
         gradient -= self._identity * (4 * d * depths / diagonal)[:, None]
         return energy, gradient, self._freedom - bulk
 
 
-NAMED: dict[str, Callable[[int], Prior]] = {"hilbert-schmidt": hilbert_schmidt, "bures": Bures, "haar": haar}
+NAMED: dict[str, Callable[[int], Prior]] = {
+    "hilbert-schmidt": hilbert_schmidt,
+    "bures": Bures,
+    "haar": haar,
+}

@@ -36,7 +36,12 @@ class Diagnostics:
 
 
 def sample(
-    likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, threads: int = 1, progress: Progress = None
+    likelihood: Likelihood,
+    prior: str,
+    maximum: np.ndarray,
+    rng: np.random.Generator,
+    threads: int = 1,
+    progress: Progress = None,
 ) -> tuple[np.ndarray, Diagnostics]:
     """Packed (chains, draws, d^2) states, from a start near the maximum-likelihood `maximum`."""
     warmup, tuning = Warmup(likelihood, prior, maximum, rng, threads, progress), Tuning()
@@ -76,7 +81,9 @@ def _draw(
             if progress:
                 progress(f"sampling: {len(watched)} of at least {target} draws a chain")
         series = to_numpy(xp.stack(watched, axis=-1)).swapaxes(0, 1)
-        r_hat, effective = diagnose(series[len(chart.follow) == 1 :])  # a pure state's purity is constant
+        r_hat, effective = diagnose(
+            series[len(chart.follow) == 1 :]
+        )  # a pure state's purity is constant
         diagnostics = Diagnostics(float(r_hat.max()), float(effective.min()), tuning.gradients)
         stalled = may_stall and target >= 400 and effective.min() < target / 10
         if diagnostics.converged or stalled or tuning.gradients > budget:

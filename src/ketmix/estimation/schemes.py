@@ -63,7 +63,9 @@ class HaarBases(Scheme):
             picks = (ladder < rng.random(shape) * ladder[..., -1:]).sum(axis=-1)
             axes = normalize(truths[np.arange(count)[:, None], picks])
             vectors = ginibre(rng, *shape[:2], d)
-            vectors += (np.sqrt(rng.gamma(2, size=shape)) - np.vecdot(axes, vectors)[..., None]) * axes
+            vectors += (
+                np.sqrt(rng.gamma(2, size=shape)) - np.vecdot(axes, vectors)[..., None]
+            ) * axes
             yield Record(normalize(vectors)[:, :, None])
 
 
@@ -102,11 +104,18 @@ def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
             raise ValueError("measurement 'pgm' needs a finite prior, one outcome for each state")
         return FixedOutcomes(PrettyGoodMeasurement(prior).factors, name)
     given = getattr(measurement, "elements", measurement)
-    array = checks.finite_array("measurement", [plain(x) for x in given] if isinstance(given, list | tuple) else plain(given))
+    array = checks.finite_array(
+        "measurement",
+        [plain(x) for x in given] if isinstance(given, list | tuple) else plain(given),
+    )
     if array.shape[-2:] != (d, d):
-        raise ValueError(f"measurement has shape {array.shape}; it must hold {d} x {d} bases or POVM elements")
+        raise ValueError(
+            f"measurement has shape {array.shape}; it must hold {d} x {d} bases or POVM elements"
+        )
     # A unitary's squared entries sum to d, and those of a whole POVM to no more than d.
     if array.ndim == 2 or (abs(array) ** 2).sum() > 1.5 * d or len(array) == 1:
         bases = as_bases("measurement", array)
         return FixedOutcomes(bases.mT.reshape(-1, 1, d), f"{len(bases)} given bases")
-    return FixedOutcomes(factorize(as_povm("measurement", array)), f"a POVM of {len(array)} outcomes")
+    return FixedOutcomes(
+        factorize(as_povm("measurement", array)), f"a POVM of {len(array)} outcomes"
+    )

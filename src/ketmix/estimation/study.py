@@ -58,7 +58,8 @@ class Study(Printable):
         return not self.unconverged
 
     def headline(self) -> str:
-        return f"{self.shots} copies buy an average fidelity of {plus_minus(self.mean, self.stderr)}."
+        copies = "One copy buys" if self.shots == 1 else f"{self.shots} copies buy"
+        return f"{copies} an average fidelity of {plus_minus(self.mean, self.stderr)}."
 
     def rows(self) -> list[tuple[str, str]]:
         return [
@@ -76,7 +77,9 @@ class Study(Printable):
                 "prior's states. If those stand for a continuous prior, the figure is too high."
             )
         if self.unconverged:
-            notes.append(f"The sampler fell short in {self.unconverged} experiments. Do not quote this figure.")
+            notes.append(
+                f"The sampler fell short in {self.unconverged} experiments. Do not quote this figure."
+            )
         return notes
 
 
@@ -117,10 +120,16 @@ def average_fidelity(
     else:
         states = finite = as_ensemble("prior", prior)
         label = repr(states)
+        if dim not in (None, states.dim):
+            raise ValueError(f"dim was {dim}; the prior's states have dimension {states.dim}")
     scheme = as_scheme(measurement, finite, states.dim)
-    runner = _Runner(Particles(states, scheme.rank, shots, place), kind, scheme, shots, estimator, place)
+    runner = _Runner(
+        Particles(states, scheme.rank, shots, place), kind, scheme, shots, estimator, place
+    )
     sizes = [min(TILE, experiments - start) for start in range(0, experiments, TILE)]
-    tiles = list(zip(sizes, np.random.SeedSequence(rng.integers(2**63)).spawn(len(sizes)), strict=True))
+    tiles = list(
+        zip(sizes, np.random.SeedSequence(rng.integers(2**63)).spawn(len(sizes)), strict=True)
+    )
     batches = [tiles[start : start + step] for start in range(0, len(tiles), step)]
 
     results: list[np.ndarray] = []
@@ -134,7 +143,16 @@ def average_fidelity(
     finally:
         pool.shutdown(cancel_futures=True)
     values, identified, failed = np.hstack(results)
-    return Study(label, states.dim, scheme.label, shots, estimator, values.clip(0, 1), float(identified.mean()), int(failed.sum()))
+    return Study(
+        label,
+        states.dim,
+        scheme.label,
+        shots,
+        estimator,
+        values.clip(0, 1),
+        float(identified.mean()),
+        int(failed.sum()),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +171,11 @@ class _Runner:
         the predictive distribution, and makes all the outcomes known before any update.
         """
         rng, prior = np.random.default_rng(seed), self.particles.prior
-        truths = (random_states(self.kind, prior.dim, count, rng) if self.kind else prior.sample(count, rng)).factors
+        truths = (
+            random_states(self.kind, prior.dim, count, rng)
+            if self.kind
+            else prior.sample(count, rng)
+        ).factors
         records = self.scheme.measure(truths, self.shots, rng)
         kept = list(records) if self.kind else []
         weights = self.particles.weights(truths, kept or records)
@@ -163,6 +185,8 @@ class _Runner:
         if not self.kind:
             return np.array([values, effective < 2, failed])
         for index in np.flatnonzero(effective < ENOUGH_STAND_INS) if kept else []:
-            values[index], converged = sampled_fidelity(self.kind, kept, index, self.estimator, rng, self.device)
+            values[index], converged = sampled_fidelity(
+                self.kind, kept, index, self.estimator, rng, self.device
+            )
             failed[index] = not converged
         return np.array([values, np.zeros(count), failed])

@@ -42,7 +42,11 @@ def estimate(
     """
     checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
     prior = "adaptive" if prior is None else prior
-    prior = checks.choice("prior", prior, ["adaptive", *NAMED]) if isinstance(prior, str) else as_ensemble("prior", prior)
+    prior = (
+        checks.choice("prior", prior, ["adaptive", *NAMED])
+        if isinstance(prior, str)
+        else as_ensemble("prior", prior)
+    )
     if isinstance(prior, Ensemble) and prior.dim != counts.dim:
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
     rng = checks.generator(rng)
@@ -69,7 +73,9 @@ def estimate(
     return posterior
 
 
-def _weigh(likelihood: Likelihood, prior: Ensemble, dispersion: float) -> tuple[np.ndarray, np.ndarray]:
+def _weigh(
+    likelihood: Likelihood, prior: Ensemble, dispersion: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The packed states that the counts leave possible, and their probabilities."""
     logs = np.empty(len(prior))
     step = max(2**20 // len(likelihood.counts), 1)

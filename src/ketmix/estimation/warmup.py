@@ -40,7 +40,13 @@ class Warmup:
     """Everything that is fitted before sampling, starting from the maximum-likelihood `maximum`."""
 
     def __init__(
-        self, likelihood: Likelihood, prior: str, maximum: np.ndarray, rng: np.random.Generator, threads: int, progress: Progress
+        self,
+        likelihood: Likelihood,
+        prior: str,
+        maximum: np.ndarray,
+        rng: np.random.Generator,
+        threads: int,
+        progress: Progress,
     ) -> None:
         self.likelihood, self.rng, self.threads, self.progress = likelihood, rng, threads, progress
         values, self._basis = eigh_descending(maximum)
@@ -118,7 +124,9 @@ class Warmup:
         curvature[:c] = 4 * diagonal * (np.diagonal(information) + 2 * lengths / sizes)
         return chart, np.append(curvature, d)[: chart.size] ** -0.5
 
-    def _whitening(self, chart: Chart, steps: np.ndarray, start: np.ndarray, dense: bool) -> np.ndarray:
+    def _whitening(
+        self, chart: Chart, steps: np.ndarray, start: np.ndarray, dense: bool
+    ) -> np.ndarray:
         """The inverse square root of the energy's curvature, or of its diagonal."""
 
         def curvature(directions: np.ndarray, point: np.ndarray) -> np.ndarray:
@@ -132,7 +140,9 @@ class Warmup:
             return (vectors / np.sqrt(abs(values) + 0.03)).T * steps
         if self.prior.free_scale:
             along = np.eye(1, chart.size, chart.size - 1)
-            steps[-1] = np.mean([abs(curvature(along, point)[0, -1]) + 1 for point in start]) ** -0.5
+            steps[-1] = (
+                np.mean([abs(curvature(along, point)[0, -1]) + 1 for point in start]) ** -0.5
+            )
         return steps
 
     def _lengthen(self, tuning: Tuning, points: np.ndarray) -> bool:

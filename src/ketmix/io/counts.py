@@ -14,9 +14,6 @@ from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, rea
 from ketmix.io.numbers import complex_number, is_number
 from ketmix.io.tables import SPREADSHEETS, read_table
 
-EXAMPLE = Path(__file__).with_name("simulated-ghz.csv")
-"""Simulated counts from a noisy three-qubit GHZ state."""
-
 
 def read_counts(path: PathLike, circular: str | None = None, *, sheet: str | None = None) -> Counts:
     """Counts from a table, qiskit-experiments JSON, a PennyLane shadow or a Quantum-Tomography file.
@@ -33,12 +30,17 @@ def read_counts(path: PathLike, circular: str | None = None, *, sheet: str | Non
         if suffix == ".json":
             return _from_json(read_text(path))
         if suffix == ".toml":
-            raise ValueError("this holds Quantum-Tomography's settings and no counts; read its JSON data file")
+            raise ValueError(
+                "this holds Quantum-Tomography's settings and no counts; read its JSON data file"
+            )
         if suffix not in SPREADSHEETS and kwiat.ASSIGNMENT.search(text := read_text(path)):
             return kwiat.text_counts(Path(path), text)
         table = read_table(path, sheet)
         last = table.rows[-1].cells
-        start = next((i for i, row in enumerate(table.rows) if is_number(row.cells[0]) and row.filled > 2), None)
+        start = next(
+            (i for i, row in enumerate(table.rows) if is_number(row.cells[0]) and row.filled > 2),
+            None,
+        )
         if start is None or len(last) < 5 or not all(map(is_number, last)):
             return table_counts(table, circular)
         rows = []
@@ -53,7 +55,9 @@ def _shadow(arrays: dict[str, Any]) -> Counts:
         return Counts.from_shadows(arrays["bits"], arrays["recipes"])
     only = list(arrays.values())
     if len(only) != 1 or only[0].ndim != 3:
-        raise ValueError("an array file must hold a shadow: 'bits' and 'recipes', or one (2, shots, n) array")
+        raise ValueError(
+            "an array file must hold a shadow: 'bits' and 'recipes', or one (2, shots, n) array"
+        )
     return Counts.from_shadows(only[0])
 
 
@@ -69,9 +73,13 @@ def _from_json(text: str) -> Counts:
         return kwiat.json_counts(document)
     if isinstance(document, dict) and {"bits", "recipes"} <= set(document):
         return _shadow(document)
-    if isinstance(document, dict) and all(isinstance(row, dict | list) for row in document.values()):
+    if isinstance(document, dict) and all(
+        isinstance(row, dict | list) for row in document.values()
+    ):
         return Counts.from_pauli(document)
-    raise ValueError("the JSON must be qiskit-experiments data, a Quantum-Tomography file, a shadow or {basis: {outcome: count}}")
+    raise ValueError(
+        "the JSON must be qiskit-experiments data, a Quantum-Tomography file, a shadow or {basis: {outcome: count}}"
+    )
 
 
 def _qiskit_records(node: Any) -> Iterator[Any]:

@@ -45,7 +45,9 @@ def existing(path: PathLike) -> Path:
 def read_text(path: PathLike) -> str:
     text = existing(path).read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
-        raise FileError(f"{path}: this is UTF-16 or not text; save it as UTF-8 (in Excel, 'CSV UTF-8')")
+        raise FileError(
+            f"{path}: this is UTF-16 or not text; save it as UTF-8 (in Excel, 'CSV UTF-8')"
+        )
     return text
 
 
@@ -55,7 +57,18 @@ def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
         try:
             content = np.load(file, allow_pickle=False)
             return {"": content} if isinstance(content, np.ndarray) else dict(content)
-        except (ValueError, OSError, EOFError, MemoryError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error) as error:
+        except (
+            ValueError,
+            OSError,
+            EOFError,
+            MemoryError,
+            RuntimeError,
+            SyntaxError,
+            TypeError,
+            tokenize.TokenError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             cause = "it holds no plain arrays of numbers" if "pickle" in str(error) else error
             raise FileError(f"{path}: this is not a whole .npy or .npz file: {cause}") from error
 

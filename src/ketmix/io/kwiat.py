@@ -26,12 +26,18 @@ def text_counts(path: Path, text: str) -> Counts:
     """From `tomo_input`, `intensity` and `conf`, in one file or in a "data" and a "conf" file."""
     values = _assignments(path, text)
     if "tomo_input" not in values or set(values) <= {"tomo_input", "intensity"}:
-        swap = {"data": "conf", "Data": "Conf"} if "tomo_input" in values else {"conf": "data", "Conf": "Data"}
+        swap = (
+            {"data": "conf", "Data": "Conf"}
+            if "tomo_input" in values
+            else {"conf": "data", "Conf": "Data"}
+        )
         other = path.with_name(re.sub("|".join(swap), lambda word: swap[word[0]], path.name))
         if other != path and other.is_file():
             values = _assignments(other, read_text(other)) | values
     if "tomo_input" not in values:
-        raise ValueError("there is no tomo_input here, nor in a file named like this one with 'data' for 'conf'")
+        raise ValueError(
+            "there is no tomo_input here, nor in a file named like this one with 'data' for 'conf'"
+        )
     return row_counts(values.pop("tomo_input"), values)
 
 
@@ -42,22 +48,32 @@ def _assignments(path: Path, text: str) -> dict[str, Any]:
             statements = ast.parse("\n".join(line.strip() for line in text.split("\n"))).body
     except (SyntaxError, RecursionError, MemoryError) as error:
         with reading(path, getattr(error, "lineno", None)):
-            raise ValueError(f"this is not a list of assignments: {getattr(error, 'msg', 'too deeply nested')}") from error
+            raise ValueError(
+                f"this is not a list of assignments: {getattr(error, 'msg', 'too deeply nested')}"
+            ) from error
     values = {}
     for statement in statements:
         with reading(path, statement.lineno):
             match statement:
                 case ast.Import() | ast.ImportFrom():
                     continue
-                case ast.Assign([ast.Name(name) | ast.Subscript(slice=ast.Constant(str(name)))], node):
-                    if isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) == "array" and node.args:
+                case ast.Assign(
+                    [ast.Name(name) | ast.Subscript(slice=ast.Constant(str(name)))], node
+                ):
+                    if (
+                        isinstance(node, ast.Call)
+                        and getattr(node.func, "attr", getattr(node.func, "id", "")) == "array"
+                        and node.args
+                    ):
                         node = node.args[0]
                 case _:
                     raise ValueError("only plain assignments are allowed")
             try:
                 values[name.lower()] = ast.literal_eval(node)
             except (ValueError, TypeError, RecursionError, OverflowError) as error:
-                raise ValueError(f"{name} must be written out in plain numbers; nothing is evaluated") from error
+                raise ValueError(
+                    f"{name} must be written out in plain numbers; nothing is evaluated"
+                ) from error
     return values
 
 
@@ -86,7 +102,9 @@ def row_counts(rows: Any, conf: dict[str, Any]) -> Counts:
 
     def setting(name: str, size: int, default: float) -> np.ndarray:
         given = conf.get(name)
-        values = checks.nonnegative_array(name, default if given is None or given in (-1, []) else given).ravel()
+        values = checks.nonnegative_array(
+            name, default if given is None or given in (-1, []) else given
+        ).ravel()
         if len(values) not in (1, size) and (size > 1 or len(values) != 2**n):
             raise ValueError(f"{name} has {len(values)} entries; it must have {size}")
         return values[:size]
@@ -101,30 +119,52 @@ def row_counts(rows: Any, conf: dict[str, Any]) -> Counts:
         singles[:, detectors * np.arange(n) + ports].prod(axis=-1),
     )
     seen = np.where(ports[..., None], _orthogonal(kets), kets).reshape(-1, n, 2)
-    return _Cells(seen, np.tile(ports, (len(table), 1)), *(c.ravel() for c in columns)).model(detectors, conf.get("crosstalk"))
+    return _Cells(seen, np.tile(ports, (len(table), 1)), *(c.ravel() for c in columns)).model(
+        detectors, conf.get("crosstalk")
+    )
 
 
 def json_counts(document: dict[str, Any]) -> Counts:
     try:
-        kets = {name: [complex_number(str(x)) for x in ket] for name, ket in document["measurement_states"].items()}
+        kets = {
+            name: [complex_number(str(x)) for x in ket]
+            for name, ket in document["measurement_states"].items()
+        }
         n = checks.integer("n_qubits", document["n_qubits"], 1)
         check_size([2] * n, 0)
-        detectors = checks.integer("n_detectors_per_qubit", document.get("n_detectors_per_qubit", 1), 1, 2)
+        detectors = checks.integer(
+            "n_detectors_per_qubit", document.get("n_detectors_per_qubit", 1), 1, 2
+        )
         seen, ports, numbers = [], [], []
         for entry in document["data"]:
             used = tuple(entry.get("detectors_used", ())) if detectors == 2 else ()
             seen.append([kets[name] for name in entry["basis"]])
             ports.append([int(detector >= n) for detector in used or range(n)])
-            efficiency = _for_detectors(document.get("relative_efficiency", 1) if detectors == 2 else 1, used)
+            efficiency = _for_detectors(
+                document.get("relative_efficiency", 1) if detectors == 2 else 1, used
+            )
             window = _for_detectors(document.get("coincidence_window", 0), used)
             singles = np.prod(checks.nonnegative_array("counts", entry["counts"])[:n])
-            numbers.append([entry["counts"][-1], entry.get("integration_time", 1), entry.get("relative_intensity", 1), efficiency, window, singles])
+            numbers.append(
+                [
+                    entry["counts"][-1],
+                    entry.get("integration_time", 1),
+                    entry.get("relative_intensity", 1),
+                    efficiency,
+                    window,
+                    singles,
+                ]
+            )
     except (KeyError, TypeError, IndexError, AttributeError) as error:
-        raise ValueError(f"this Quantum-Tomography file lacks or misstates an entry: {error!r}") from error
+        raise ValueError(
+            f"this Quantum-Tomography file lacks or misstates an entry: {error!r}"
+        ) from error
     states = checks.finite_array("the measurement states", seen)
     if states.shape[1:] != (n, 2) or {len(port) for port in ports} != {n}:
         raise ValueError(f"each entry of 'data' must name {n} kets of two amplitudes")
-    return _Cells(states, np.array(ports), *checks.nonnegative_array("data", numbers).T).model(detectors, document.get("crosstalk"))
+    return _Cells(states, np.array(ports), *checks.nonnegative_array("data", numbers).T).model(
+        detectors, document.get("crosstalk")
+    )
 
 
 def _for_detectors(values: Any, used: tuple[int, ...]) -> float:
@@ -151,16 +191,36 @@ class _Cells:
 
     def model(self, detectors: int, crosstalk: Any) -> Counts:
         n = self.kets.shape[1]
-        if not (self.times.all() and ((1e-9 < abs(self.kets).max(axis=-1)) & (abs(self.kets).max(axis=-1) < 1e9)).all()):
-            raise ValueError("a row has an integration time of zero, or a ket of zero or enormous length")
+        if not (
+            self.times.all()
+            and ((abs(self.kets).max(axis=-1) > 1e-9) & (abs(self.kets).max(axis=-1) < 1e9)).all()
+        ):
+            raise ValueError(
+                "a row has an integration time of zero, or a ket of zero or enormous length"
+            )
         kets = normalize(self.kets)
         accidentals = self.singles * (self.windows * 1e-9 / self.times) ** (n - 1) * (n > 1)
         exposure = self.times * self.intensities * self.efficiencies
-        mixing = np.eye(1) if crosstalk in (None, -1, []) else checks.nonnegative_array("crosstalk", crosstalk)
-        mixing = reduce(np.kron, mixing) if mixing.ndim == 3 and len(mixing) == n else np.atleast_2d(mixing)
+        mixing = (
+            np.eye(1)
+            if crosstalk in (None, -1, [])
+            else checks.nonnegative_array("crosstalk", crosstalk)
+        )
+        mixing = (
+            reduce(np.kron, mixing)
+            if mixing.ndim == 3 and len(mixing) == n
+            else np.atleast_2d(mixing)
+        )
         if not np.array_equal(mixing, np.eye(len(mixing))):
-            return Counts.from_projectors(list(self._mixed(kets, mixing)), self.counts, exposure, 1.0, accidentals)
-        if detectors == 2 and not accidentals.any() and np.ptp(self.efficiencies) == 0 and (grouped := self._by_basis(kets)):
+            return Counts.from_projectors(
+                list(self._mixed(kets, mixing)), self.counts, exposure, 1.0, accidentals
+            )
+        if (
+            detectors == 2
+            and not accidentals.any()
+            and np.ptp(self.efficiencies) == 0
+            and (grouped := self._by_basis(kets))
+        ):
             return grouped
         return product_projectors(kets, self.counts, exposure, accidentals)
 
@@ -168,7 +228,9 @@ class _Cells:
         """Each cell's effect, where entry [x, y] of `mixing` is the weight of outcome y in port x."""
         d = 2 ** kets.shape[1]
         if mixing.shape != (d, d) or not mixing.any(axis=1).all():
-            raise ValueError(f"crosstalk has shape {mixing.shape}; it must be {d} x {d}, with no row of zeros")
+            raise ValueError(
+                f"crosstalk has shape {mixing.shape}; it must be {d} x {d}, with no row of zeros"
+            )
         checks.memory("crosstalk", 64 * len(kets) * d * d)
         effects = []
         for sites, ports in zip(kets, self.ports, strict=True):
@@ -183,12 +245,22 @@ class _Cells:
         paulis = np.array([PAULI_OPERATORS[name] for name in "ZXY"])
         axes = np.einsum("csab,pba->csp", projectors(kets), paulis).real.round(9)
         flipped = np.take_along_axis(axes, (axes != 0).argmax(axis=-1)[..., None], -1) < 0
-        axes, upper = np.where(flipped, -axes, axes) + 0.0, np.where(flipped, _orthogonal(kets), kets)
+        axes, upper = (
+            np.where(flipped, -axes, axes) + 0.0,
+            np.where(flipped, _orthogonal(kets), kets),
+        )
         bases, table = {}, defaultdict(lambda: np.zeros((2, *(2,) * kets.shape[1])))  # type: ignore[var-annotated]
         for cell, count in enumerate(self.counts):
             names = tuple(map(str, axes[cell].tolist()))
-            bases.update({name: np.c_[ket, _orthogonal(ket)] for name, ket in zip(names, upper[cell], strict=True)})
+            bases.update(
+                {
+                    name: np.c_[ket, _orthogonal(ket)]
+                    for name, ket in zip(names, upper[cell], strict=True)
+                }
+            )
             table[names][:, *flipped[cell, :, 0].astype(int)] += count, self.times[cell]
         if not all(np.allclose(times, times.max()) for _, times in table.values()):
             return None
-        return Counts.from_bases({names: counts.ravel() for names, (counts, _) in table.items()}, bases)
+        return Counts.from_bases(
+            {names: counts.ravel() for names, (counts, _) in table.items()}, bases
+        )

@@ -4,7 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 
-_PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", ",": "."})
+_PLAIN = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", ",": "."}
+)
 
 
 def complex_number(text: str) -> complex:
@@ -21,7 +23,11 @@ def complex_number(text: str) -> complex:
     try:
         return complex(re.sub(r"[* ]?(im|i|j)$", "j", plain))
     except ValueError:
-        cause = "a cell is empty or missing, as in ragged rows" if not text else f"{text[:40]!r} is not a number"
+        cause = (
+            "a cell is empty or missing, as in ragged rows"
+            if not text
+            else f"{text[:40]!r} is not a number"
+        )
         raise ValueError(cause) from None
 
 
@@ -51,13 +57,19 @@ class CountStyle:
             if not cell.isdigit():
                 marks = re.findall("[.,]", cell)
                 self._grouping.update(marks[:-1])
-                if marks and marks.count(marks[-1]) == 1 and not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
+                if (
+                    marks
+                    and marks.count(marks[-1]) == 1
+                    and not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell)
+                ):
                     self._decimal.add(marks[-1])
 
     def __call__(self, text: str) -> float:
         if text.isascii() and text.isdigit() and len(text) < 300:
             return float(text)
-        if grouped := re.fullmatch(r"[1-9]\d{0,2}([\s.,'\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
+        if grouped := re.fullmatch(
+            r"[1-9]\d{0,2}([\s.,'\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text
+        ):
             mark = grouped[1]
             if mark not in ".," or mark in self._grouping:
                 text = text.replace(mark, "")

@@ -1,22 +1,15 @@
-"""States from files, and built-in sources by name."""
+"""States from files."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
-from ketmix import sources
-from ketmix.core import checks
-from ketmix.core.ensemble import Ensemble, Source
+from ketmix.core.ensemble import Ensemble
 from ketmix.core.states import as_state
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, reading
 from ketmix.io.numbers import amount, complex_number, is_number
 from ketmix.io.tables import Row, heading, read_table
 
-SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] and mnist:N[,FILE]"
-BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
-TARGET_NAMES = ("ghz", "w", *BELL)
-MNIST_STATES = 2000
 _WEIGHT = re.compile(r"weights?|probability|prob|p|w")
 _LABEL = re.compile(r"(|unnamed.*|index|id|row|label|name|state|notes?|comments?)")
 _PART = re.compile(r"(?<![a-z])(?:(re|real)|im|imag|imaginary)(?![a-z])")
@@ -32,42 +25,9 @@ def read_state(path: PathLike, dim: int | None = None) -> np.ndarray:
     """One ket, as a row or a column, or one density matrix."""
     with reading(path):
         values = read_numbers(path)[0]
-        return as_state("the state", values[0] if values.ndim == 3 and len(values) == 1 else values, dim)
-
-
-def find_source(name: str, k: int = 1, folder: PathLike = ".", sheet: str | None = None) -> Source:
-    """The states in the file `name`, or the built-in source of that name."""
-    kind, _, rest = name.partition(":")
-    if (path := Path(folder, name)).is_file():
-        return read_states(path, sheet)
-    if kind == "mnist" and rest.partition(",")[0].isdecimal():
-        n, _, file = rest.partition(",")
-        images = sources.mnist(existing(Path(folder, file)) if file else None)
-        return sources.images(np.random.default_rng(0).permutation(images)[:MNIST_STATES], int(n), k)
-    with reading(name):
-        match kind, [amount("parameter", text) for text in re.split("[,:]", rest) if is_number(text)]:
-            case "haar", [size]:
-                return sources.haar(checks.integer("n", size))
-            case "phase", [size]:
-                return sources.phase(checks.integer("n", size))
-            case "near-reference", [size, eps]:
-                return sources.near_reference(checks.integer("n", size), eps)
-            case "ising", [size, *fields] if len(fields) in (0, 3):
-                low, high, count = fields or (0.5, 1, 20)
-                return sources.ising(checks.integer("n", size), np.linspace(low, high, checks.integer("count", count, 1, 10**6)))
-        raise ValueError(f"there is no such file. The built-in sources are {SOURCE_NAMES}")
-
-
-def find_target(name: str, dim: int, folder: PathLike = ".") -> np.ndarray:
-    """The state called `name`, or the one in that file."""
-    key = name.lower()
-    if key in BELL:
-        return as_state(f"the target {name}", np.array(BELL[key]) / np.sqrt(2), dim)
-    if key in TARGET_NAMES:
-        return (sources.ghz if key == "ghz" else sources.w_state)(checks.qubits("the measured system", dim))
-    if not Path(folder, name).is_file():
-        raise ValueError(f"target was {name!r}; it must be a file or one of {', '.join(TARGET_NAMES)}")
-    return read_state(Path(folder, name), dim)
+        return as_state(
+            "the state", values[0] if values.ndim == 3 and len(values) == 1 else values, dim
+        )
 
 
 def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -78,7 +38,9 @@ def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, 
         if "manifest" in arrays:
             raise ValueError("this is a saved result, not a file of states")
         if "states" not in arrays and len(arrays) != 1:
-            raise ValueError(f"the file has the arrays {list(arrays)}; call the one with the states 'states'")
+            raise ValueError(
+                f"the file has the arrays {list(arrays)}; call the one with the states 'states'"
+            )
         return arrays.get("states", next(iter(arrays.values()))), weights
     table = read_table(path, sheet)
     start = _first_data(table.rows)
@@ -89,8 +51,14 @@ def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, 
     numeric = [i for i in range(len(rows[0].cells)) if any(is_number(row.cells[i]) for row in rows)]
     weight = [i for i, name in enumerate(names) if _WEIGHT.fullmatch(name)]
     if len(weight) > 1:
-        raise ValueError(f"the columns {[header[i] for i in weight]} could each be the weights; keep one")
-    real, imaginary = _amplitude_columns({i: names[i] for i in numeric if i not in weight}) if names else (numeric, [])
+        raise ValueError(
+            f"the columns {[header[i] for i in weight]} could each be the weights; keep one"
+        )
+    real, imaginary = (
+        _amplitude_columns({i: names[i] for i in numeric if i not in weight})
+        if names
+        else (numeric, [])
+    )
     values, shares = np.empty((len(rows), len(real)), dtype=complex), np.ones(len(rows))
     for index, row in enumerate(rows):
         with reading(path, row.line):
@@ -109,9 +77,15 @@ def _first_data(rows: list[Row]) -> int:
         numbers = [cell for cell in row.cells if is_number(cell)]
         # "00,01,10,11" and "0,1,2,3" are headers, as no ket has those amplitudes. "0,1" is a ket.
         named = any(_WEIGHT.fullmatch(heading(cell)) for cell in row.cells)
-        counting = len(numbers) > 2 and all(map(str.isdecimal, numbers)) and _order(numbers) is not None
+        counting = (
+            len(numbers) > 2 and all(map(str.isdecimal, numbers)) and _order(numbers) is not None
+        )
         # A damaged row of data must be reported, not passed over as a title.
-        wordy = 2 * len(numbers) < last or (len(numbers) < last and re.match(r"[^\W\d]{3}", row.cells[0]) and row.filled != rows[-1].filled)
+        wordy = 2 * len(numbers) < last or (
+            len(numbers) < last
+            and re.match(r"[^\W\d]{3}", row.cells[0])
+            and row.filled != rows[-1].filled
+        )
         if numbers and not (named or counting or wordy):
             return index
     raise ValueError("there are no rows of numbers")
@@ -119,7 +93,13 @@ def _first_data(rows: list[Row]) -> int:
 
 def _order(names: list[str]) -> list[int] | None:
     """The index that each name gives its amplitude, if they spell each once, in bits or by number."""
-    digits = [re.findall(r"\d{1,40}", name.replace("h", "0").replace("v", "1") if re.fullmatch("[hv]+", name) else name) for name in names]
+    digits = [
+        re.findall(
+            r"\d{1,40}",
+            name.replace("h", "0").replace("v", "1") if re.fullmatch("[hv]+", name) else name,
+        )
+        for name in names
+    ]
     if not all(digits):
         return None
     for base, first in (2, 0), (10, 0), (10, 1):
@@ -139,7 +119,9 @@ def _amplitude_columns(names: dict[int, str]) -> tuple[list[int], list[int]]:
     imaginary = [i for i, part in parts.items() if part and not part[1]]
     real = [i for i in names if i not in imaginary]
     if imaginary and len(imaginary) != len(real):
-        raise ValueError(f"there are {len(real)} real and {len(imaginary)} imaginary columns; they must pair up")
+        raise ValueError(
+            f"there are {len(real)} real and {len(imaginary)} imaginary columns; they must pair up"
+        )
 
     def ordered(columns: list[int]) -> list[int]:
         order = _order([names[i] for i in columns])

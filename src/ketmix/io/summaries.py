@@ -1,70 +1,158 @@
-"""Results as plain numbers and text, for JSON and for tables."""
+"""Results as text for people and as plain numbers for JSON and tables."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ketmix.certificates.certificate import Certificate
 from ketmix.certificates.narrowest import Narrowest, Smallest
 from ketmix.circuits.result import ROLES, Circuits
 from ketmix.compression.result import Compression
-from ketmix.estimation.interval import Estimate
+from ketmix.core import checks
+from ketmix.core.printing import Printable, plus_minus
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.study import Study
 
 
-def summary(result: Any) -> dict[str, Any]:
-    """A result's main figures by name."""
+@dataclass(frozen=True, repr=False)
+class Summary(Printable):
+    """What the command line prints of a result. `figures` is what it prints with --json."""
+
+    sentence: str
+    table: list[tuple[str, str]]
+    cautions: list[str]
+    figures: dict[str, Any]
+
+    def headline(self) -> str:
+        return self.sentence
+
+    def rows(self) -> list[tuple[str, str]]:
+        return self.table
+
+    def notes(self) -> list[str]:
+        return self.cautions
+
+
+def summarize(result: Any, *, target: Any = None, test: Any = None, level: float = 0.9) -> Summary:
+    """The main figures of a result, or of a list of studies.
+
+    A posterior's have intervals at `level`, and include the fidelity with `target`. Those of a
+    compression or its circuits include the score on the held-out states `test`.
+    """
     match result:
         case Compression():
-            return _compression(result)
-        case Certificate():
-            return {**asdict(result.architecture), "upper_bound": result.upper_bound, "method": result.method}
+            return _scored(result, _compression(result), test)
         case Circuits():
-            sizes = {
-                role: {"qubits": getattr(result, role).num_qubits, "cnots": run.cnots, "depth": run.depth}
-                for role, run in zip(ROLES, result.runs, strict=True)
-            }
-            return {"fidelity": result.fidelity, "optimum": result.optimum, **sizes}
+            return _scored(result, _circuits(result), test)
+        case Certificate():
+            bound = {"upper_bound": result.upper_bound, "method": result.method}
+            return _plain(result, bound | asdict(result.architecture))
         case Posterior():
-            return {
-                "prior": result.prior,
-                "converged": result.converged,
-                "sampler": result.diagnostics and asdict(result.diagnostics),
-                "fit": asdict(result.fit),
-                "widening": result.widening,
-            }
+            return _posterior(result, target, checks.number("level", level, 0, 1))
         case Study():
-            names = "prior", "dim", "measurement", "shots", "estimator", "converged", "identified"
-            return {
-                "fidelity": result.mean,
-                "stderr": result.stderr if math.isfinite(result.stderr) else None,
-                "experiments": len(result.values),
-                **{name: getattr(result, name) for name in names},
-            }
-    raise ValueError(f"a {type(result).__name__} is not a result")
+            return _plain(result, _study(result))
+        case [Study(), *_]:
+            return _studies(result)
+    raise ValueError(f"result was of type {type(result).__name__}; it must be a ketmix result")
+
+
+def _plain(result: Printable, figures: dict[str, Any]) -> Summary:
+    return Summary(result.headline(), result.rows(), result.notes(), figures)
+
+
+def _fields(result: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names.split()}
+
+
+def _scored(result: Compression | Circuits, figures: dict[str, Any], test: Any) -> Summary:
+    if test is None:
+        return _plain(result, figures)
+    score = result.score(test)
+    summary = _plain(result, figures | {"test_fidelity": score})
+    row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e})"
+    return replace(summary, table=[*summary.table[:3], row, *summary.table[3:]])
 
 
 def _compression(result: Compression) -> dict[str, Any]:
-    names = "fidelity", "upper_bound", "objective", "isometric_guarantee", "converged", "stop", "small_sample"
-    figures = {name: getattr(result, name) for name in names} | asdict(result.architecture)
+    figures = _fields(
+        result, "fidelity upper_bound objective isometric_guarantee converged stop small_sample"
+    )
+    figures |= asdict(result.architecture)
     figures["held_out"] = result.held_out and asdict(result.held_out)
     if isinstance(result, Narrowest | Smallest):
         achieved = result.grid if isinstance(result, Narrowest) else result.tried
-        figures |= {"proved": result.proved, "achieved": achieved.tolist(), "bounds": result.bounds.tolist(), "verdicts": result.verdicts.tolist()}
+        figures |= {
+            "proved": result.proved,
+            "achieved": achieved.tolist(),
+            "bounds": result.bounds.tolist(),
+            "verdicts": result.verdicts.tolist(),
+        }
     return figures
 
 
-def figures(posterior: Posterior, target: Any = None) -> dict[str, Estimate]:
-    """The usual figures of a state."""
+def _circuits(result: Circuits) -> dict[str, Any]:
+    return _fields(result, "fidelity optimum") | {
+        role: {"qubits": getattr(result, role).num_qubits, **_fields(run, "cnots depth")}
+        for role, run in zip(ROLES, result.runs, strict=True)
+    }
+
+
+def _posterior(posterior: Posterior, target: Any, level: float) -> Summary:
     found = {} if target is None else {"fidelity": posterior.fidelity(target)}
     found |= {"purity": posterior.purity(), "entropy": posterior.entropy()}
     if posterior.counts.dims == (2, 2):
         found["concurrence"] = posterior.concurrence()
     if len(posterior.counts.dims) == 2:
         found["negativity"] = posterior.negativity()
-    return found
+    figures: dict[str, Any] = {
+        name: {**_fields(figure, "mean std"), "interval": list(figure.interval(level))}
+        for name, figure in found.items()
+    }
+    figures |= {
+        "level": level,
+        **_fields(posterior, "prior converged widening"),
+        "sampler": posterior.diagnostics and asdict(posterior.diagnostics),
+        "fit": asdict(posterior.fit),
+        "state": {"real": posterior.mean.real.tolist(), "imag": posterior.mean.imag.tolist()},
+    }
+    rows = [(name, figure.describe(level)) for name, figure in found.items()]
+    verdict = "" if posterior.converged else "NOT CONVERGED. "
+    subject = "purity" if target is None else "fidelity with the target"
+    sentence = f"{verdict}The {subject} is {rows[0][1].replace('  ', ' ')}."
+    return Summary(sentence, rows + posterior.rows(), posterior.notes(), figures)
 
 
-def figure_summary(estimate: Estimate, level: float = 0.9) -> dict[str, Any]:
-    return {"mean": estimate.mean, "std": estimate.std, "interval": list(estimate.interval(level)), "level": level}
+def _study(study: Study) -> dict[str, Any]:
+    return {
+        "fidelity": study.mean,
+        "stderr": study.stderr if math.isfinite(study.stderr) else None,
+        "experiments": len(study.values),
+        **_fields(study, "prior dim measurement shots estimator converged identified"),
+    }
+
+
+def _studies(studies: Sequence[Study]) -> Summary:
+    most = max(study.shots for study in studies)
+    best, *others = sorted((s for s in studies if s.shots == most), key=lambda s: -s.mean)
+    sentence = best.headline()
+    if others:
+        second = others[0]
+        clear = best.mean - second.mean > 2 * np.hypot(best.stderr, second.stderr)
+        verdict = "beats" if clear else "is within sampling error of"
+        sentence += f" That is with {best.measurement}, which {verdict} {second.measurement}."
+    rows = [(f"{s.measurement}, N = {s.shots}", plus_minus(s.mean, s.stderr)) for s in studies]
+    shared = {
+        "prior": lambda s: s.prior,
+        "estimator": lambda s: s.estimator,
+        "experiments": lambda s: str(len(s.values)),
+    }
+    rows += [(name, "; ".join(dict.fromkeys(map(text, studies)))) for name, text in shared.items()]
+    notes = [f"{s.measurement}, N = {s.shots}: {note}" for s in studies for note in s.notes()]
+    figures = {
+        "converged": all(s.converged for s in studies),
+        "studies": list(map(_study, studies)),
+    }
+    return Summary(sentence, rows, notes, figures)

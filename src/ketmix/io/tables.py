@@ -38,7 +38,9 @@ class Table:
         rows = [row for row in self.rows[start:] if row.cells != header]
         for row in rows:
             if len(row.cells) > width:
-                raise FileError(f"{self.path}, line {row.line}: ragged rows; this one has {len(row.cells)} cells, not {width}")
+                raise FileError(
+                    f"{self.path}, line {row.line}: ragged rows; this one has {len(row.cells)} cells, not {width}"
+                )
         if not rows:
             raise FileError(f"{self.path}: there is no data below the header")
         return [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in rows]
@@ -66,21 +68,31 @@ def read_table(path: PathLike, sheet: str | None = None) -> Table:
 
 def _is_note(row: Row) -> bool:
     first = next(filter(None, row.cells))
-    return bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", first) or (row.filled == 1 and re.search(r"[A-Za-z][a-z]{2,}:? ", first)))
+    return bool(
+        re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", first)
+        or (row.filled == 1 and re.search(r"[A-Za-z][a-z]{2,}:? ", first))
+    )
 
 
 def _delimited(text: str) -> tuple[list[tuple[int, list[str]]], str]:
-    lines = ["" if re.match(r"\s*(#(?![,;\t])|%|\x1a)", line) else line for line in text.split("\n")]
+    lines = [
+        "" if re.match(r"\s*(#(?![,;\t])|%|\x1a)", line) else line for line in text.split("\n")
+    ]
     # Titles sit at the top, so the delimiter is judged from the bottom.
     sample = [re.sub(r'"[^"]*"', "0", line[:2000]) for line in lines if line.strip()][-25:]
     for delimiter, pattern in _DELIMITERS.items():
         if 2 * sum(bool(re.search(pattern, line)) for line in sample) >= max(len(sample), 1):
-            reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+            reader = csv.reader(
+                (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
+            )
             try:
                 return [(reader.line_num, cells) for cells in reader], delimiter
             except csv.Error as error:
                 raise ValueError(f"line {reader.line_num} is damaged: {error}") from error
-    return [(number, re.sub(r" ([+-]) ", r"\1", line).replace('"', "").split()) for number, line in enumerate(lines, 1)], " "
+    return [
+        (number, re.sub(r" ([+-]) ", r"\1", line).replace('"', "").split())
+        for number, line in enumerate(lines, 1)
+    ], " "
 
 
 def _sheet(path: PathLike, name: str | None) -> list[list[str]]:
@@ -91,11 +103,15 @@ def _sheet(path: PathLike, name: str | None) -> list[list[str]]:
             sheets = {title: book.get_sheet_by_name(title) for title in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise ValueError(f"this is not a whole spreadsheet: {error}") from error
-    tables = [title for title, sheet in sheets.items() if sheet.width > 1] or [t for t, s in sheets.items() if s.width]
+    tables = [title for title, sheet in sheets.items() if sheet.width > 1] or [
+        t for t, s in sheets.items() if s.width
+    ]
     if name is None and len(tables) < 2:
         name = (tables or list(sheets) or [""])[0]
     if name not in sheets:
-        raise ValueError(f"the workbook has the sheets {tables}; choose one with sheet= (--sheet on the command line)")
+        raise ValueError(
+            f"the workbook has the sheets {tables}; choose one with sheet= (--sheet on the command line)"
+        )
     return [list(map(_cell, row)) for row in sheets[name].to_python(skip_empty_area=False)]
 
 
@@ -113,7 +129,12 @@ def heading(cell: str) -> str:
 def write_csv(path: PathLike, rows: Iterable[Mapping[str, Any]]) -> None:
     """Rows by column name. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     safe = [
-        {key: "'" + value if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value) else value for key, value in row.items()}
+        {
+            key: "'" + value
+            if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
+            else value
+            for key, value in row.items()
+        }
         for row in rows
     ]
     text = io.StringIO()

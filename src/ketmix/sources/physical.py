@@ -45,7 +45,7 @@ def ising(n: int, fields: Any, periodic: bool = True) -> Ensemble:
     # Even states are fixed by their half with the first spin up; flipping that spin is then the
     # same as flipping all the others.
     half = np.arange(2 ** (n - 1))
-    walls = np.bitwise_count((half ^ (half >> 1))).astype(float)
+    walls = np.bitwise_count(half ^ (half >> 1)).astype(float)
     closed = periodic and n > 2
     coupling = sparse.diags_array(2 * (walls + closed * (half & 1)) - (n - 1 + closed))
     masks = [*2 ** np.arange(n - 1), half[-1]]

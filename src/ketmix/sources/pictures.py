@@ -62,7 +62,9 @@ def mnist(path: str | Path | None = None, split: str = "train") -> np.ndarray:
         try:
             path = pooch.retrieve(MNIST_URL + name, checksum, name, pooch.os_cache("ketmix"))
         except OSError as error:
-            raise ValueError(f"MNIST could not be downloaded from {MNIST_URL}; give a local copy of {name}") from error
+            raise ValueError(
+                f"MNIST could not be downloaded from {MNIST_URL}; give a local copy of {name}"
+            ) from error
     path = Path(path)
     try:
         if path.suffix == ".npz":

@@ -1,0 +1,5 @@
+"""`python -m ketmix`."""
+
+from ketmix.cli import main
+
+main()

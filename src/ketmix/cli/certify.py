@@ -1,0 +1,25 @@
+"""ketmix certify"""
+
+from ketmix.certificates import certify as bounds
+from ketmix.cli import options as o
+from ketmix.cli.output import Outputs, progress
+from ketmix.io.names import find_source
+from ketmix.io.summaries import summarize
+
+
+def certify(
+    states: o.States,
+    k: o.Latent,
+    encoder_ancillas: o.EncoderAncillas = None,
+    decoder_ancillas: o.DecoderAncillas = None,
+    sheet: o.Sheet = None,
+    as_json: o.Json = False,
+    out: o.Out = None,
+) -> None:
+    """Prove an upper bound on the fidelity through k qubits."""
+    outputs = Outputs(as_json, out, None, None, [states])
+    with progress() as update:
+        certificate = bounds.certify(
+            find_source(states, k, sheet), k, encoder_ancillas, decoder_ancillas, progress=update
+        )
+    outputs.deliver(certificate, summarize(certificate), {})

@@ -1,0 +1,69 @@
+"""ketmix compress"""
+
+from typing import Annotated
+
+from typer import Option
+
+from ketmix.cli import options as o
+from ketmix.cli.output import Outputs, progress
+from ketmix.compression.api import compress_each_k
+from ketmix.compression.architecture import NAMED
+from ketmix.plot import fidelity_against_k
+from ketmix.plot.canvas import Figure
+from ketmix.plot.report import AGAINST_K, pictures
+from ketmix.studies.tasks import Compress
+
+QUICK_DIM = 64
+"""Up to this dimension a report solves every k for its plot, as --plot always does."""
+
+
+def compress(
+    states: o.States,
+    k: o.Latent,
+    encoder_ancillas: o.EncoderAncillas = None,
+    decoder_ancillas: o.DecoderAncillas = None,
+    architecture: Annotated[
+        str | None, Option(help=f"The ancillas by name: {', '.join(NAMED)}.")
+    ] = None,
+    test: o.Test = None,
+    sheet: o.Sheet = None,
+    method: Annotated[
+        str, Option(help="solver, or training for the paper's exp(iH) under Adam.")
+    ] = Compress.method,
+    effort: o.Effort = Compress.effort,
+    starts: Annotated[int | None, Option(help="The solver's starting points.")] = None,
+    epochs: Annotated[int, Option(help="For training.")] = Compress.epochs,
+    learning_rate: Annotated[float, Option(help="For training.")] = Compress.learning_rate,
+    runs: Annotated[int, Option(help="For training: runs side by side.")] = Compress.runs,
+    seed: o.Seed = None,
+    device: o.Device = "cpu",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    plot: o.Plot = None,
+    report: o.Report = None,
+) -> None:
+    """Find the best encoder and decoder through k qubits."""
+    given = Compress.from_options(locals())
+    outputs = Outputs(as_json, out, plot, report, [states, test])
+    with progress() as update:
+        task = given.loaded()
+        result = task.run(update)
+
+    def draw() -> dict[str, Figure]:
+        figures = pictures(result, test=task.test)
+        if plot or task.states.dim <= QUICK_DIM:
+            with progress() as update:
+                others = compress_each_k(
+                    task.states,
+                    seed,
+                    skip=[k],
+                    architecture=architecture,
+                    cross_validate=test is None,
+                    device=device,
+                    progress=update,
+                )
+            figures[AGAINST_K] = fidelity_against_k([result, *others], task.test)
+        return figures
+
+    unused = ("epochs", "learning_rate", "runs") if method == "solver" else ("effort", "starts")
+    outputs.deliver(result, task.summary(result), given.options() | dict.fromkeys(unused), draw)

@@ -1,0 +1,55 @@
+"""ketmix estimate"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ketmix.cli import options as o
+from ketmix.cli.output import Outputs, progress
+from ketmix.plot.report import pictures
+from ketmix.studies.tasks import ESTIMATE_PRIORS, Estimate
+
+
+def estimate(
+    counts: Annotated[
+        str, Argument(metavar="COUNTS", help="A file of counts, or 'example' for simulated ones.")
+    ],
+    target: o.Target = None,
+    prior: Annotated[
+        str, Option(help=f"{', '.join(ESTIMATE_PRIORS)} or a file of states.")
+    ] = Estimate.prior,
+    circular: Annotated[
+        str | None, Option(help="What R means in a table: R=H+iV or R=H-iV.")
+    ] = None,
+    sheet: o.Sheet = None,
+    readout_error: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Confusion matrices, with P(read x | was y) at [x, y]."),
+    ] = None,
+    widen: Annotated[
+        bool, Option(help="Widen the intervals if the counts misfit the model.")
+    ] = True,
+    level: o.Level = Estimate.level,
+    seed: o.Seed = None,
+    device: o.Device = "cpu",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    plot: o.Plot = None,
+    report: o.Report = None,
+) -> None:
+    """Estimate a state from counts, with intervals."""
+    given = Estimate.from_options(locals())
+    outputs = Outputs(as_json, out, plot, report, [counts, target, prior, readout_error])
+    with progress() as update:
+        task = given.loaded()
+        posterior = task.run(update)
+        update("working out the figures")
+        summary = task.summary(posterior)
+    if counts == "example" and not Path(counts).is_file():
+        note = "These counts are simulated, from a GHZ state with 5% white noise."
+        summary = replace(summary, cautions=[*summary.cautions, note])
+    outputs.deliver(
+        posterior, summary, given.options(), lambda: pictures(posterior, task.target, level=level)
+    )

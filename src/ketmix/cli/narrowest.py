@@ -1,0 +1,59 @@
+"""ketmix narrowest"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from ketmix.certificates import narrowest as search
+from ketmix.cli import options as o
+from ketmix.cli.output import Outputs, progress
+from ketmix.compression.result import Compression
+from ketmix.io.names import find_source
+from ketmix.io.summaries import summarize
+from ketmix.plot.report import pictures
+
+
+def narrowest(
+    states: o.States,
+    k: Annotated[
+        int | None, Option("-k", "--k", help="Find the fewest ancillas for this k.")
+    ] = None,
+    fidelity: Annotated[
+        float | None, Option(help="Or find the smallest k that reaches this fidelity.")
+    ] = None,
+    tolerance: Annotated[
+        float, Option(help="The fidelity that fewer ancillas may give up.")
+    ] = 1e-4,
+    prove: Annotated[
+        bool, Option("--prove", help="Try to rule out what falls short, with certificates.")
+    ] = False,
+    sheet: o.Sheet = None,
+    seed: o.Seed = None,
+    device: o.Device = "cpu",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    plot: o.Plot = None,
+    report: o.Report = None,
+) -> None:
+    """Find the fewest ancillas, or the smallest k, that will do."""
+    outputs = Outputs(as_json, out, plot, report, [states])
+    result: Compression
+    with progress() as update:
+        shared: dict[str, Any] = {"rng": seed, "prove": prove, "device": device, "progress": update}
+        if k is not None and fidelity is None:
+            result = search.narrowest(find_source(states, k, sheet), k, tolerance, **shared)
+        elif k is None and fidelity is not None:
+            result = search.smallest_k(find_source(states, 1, sheet), fidelity, **shared)
+        else:
+            raise ValueError(
+                "give -k for the fewest ancillas, or --fidelity for the smallest k, and not both"
+            )
+    options = {
+        "states": states,
+        "k": k,
+        "fidelity": fidelity,
+        "tolerance": k and tolerance,
+        "prove": prove,
+        "seed": seed,
+    }
+    outputs.deliver(result, summarize(result), options, lambda: pictures(result))

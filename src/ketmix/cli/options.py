@@ -1,0 +1,59 @@
+"""Options that mean the same in every command."""
+
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ketmix.io.names import SOURCE_NAMES, TARGET_NAMES
+
+
+def _drawn(seed: int | None) -> int:
+    return secrets.randbelow(10**6) if seed is None else seed
+
+
+States = Annotated[
+    str, Argument(metavar="STATES", help=f"A .npy, .npz or table of states, or {SOURCE_NAMES}.")
+]
+Latent = Annotated[int, Option("-k", "--k", help="The qubits to keep.")]
+EncoderAncillas = Annotated[int | None, Option(help="The encoder's ancillas.  [default: k]")]
+DecoderAncillas = Annotated[int | None, Option(help="The decoder's ancillas.  [default: n]")]
+Test = Annotated[
+    str | None, Option("--test", "--held-out", metavar="STATES", help="Held-out states to score.")
+]
+Target = Annotated[
+    str | None, Option(help=f"For the fidelity: {', '.join(TARGET_NAMES)} or a file with a state.")
+]
+Level = Annotated[float, Option(help="The probability that an interval holds.")]
+Sheet = Annotated[str | None, Option(help="Which sheet of a workbook to read.")]
+Effort = Annotated[float, Option(help="Scales the work that the search may do.")]
+Seed = Annotated[
+    int | None, Option(min=0, callback=_drawn, help="Repeats a run.  [default: drawn and printed]")
+]
+Device = Annotated[str, Option(help="cpu, cuda[:N] (PyTorch), cupy[:N] or torch:cpu.")]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+Out = Annotated[
+    Path | None, Option("--out", "-o", "--save", metavar="FILE.npz", help="Save the result.")
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE.png", help="Draw the result, as PNG, SVG or PDF.")
+]
+Report = Annotated[
+    Path | None,
+    Option(metavar="FILE.html", help="Write one page with the answer, plots and inputs."),
+]
+Workers = Annotated[int | None, Option(help="Local processes.  [default: one a core]")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+]
+
+
+def whole_numbers(name: str, texts: list[str]) -> list[int]:
+    """From an option that may be repeated, or hold a list such as 1,10,100."""
+    parts = [part.strip() for text in texts for part in text.split(",")]
+    if not all(part.isdecimal() and (part == "0" or part[0] != "0") for part in parts):
+        raise ValueError(
+            f"{name} was {','.join(texts)!r}; it must be whole numbers, such as 1,10,1000"
+        )
+    return sorted(set(map(int, parts)))

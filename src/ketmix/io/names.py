@@ -1,0 +1,107 @@
+"""What a name on the command line or in a plan stands for: a file, or something built in."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ketmix import sources
+from ketmix.core import checks
+from ketmix.core.ensemble import Ensemble, Source
+from ketmix.core.states import as_state
+from ketmix.estimation import schemes
+from ketmix.estimation.counts import Counts
+from ketmix.io.counts import read_counts
+from ketmix.io.files import PathLike, existing, reading
+from ketmix.io.numbers import amount
+from ketmix.io.states import read_numbers, read_state, read_states
+
+SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] or mnist:N[,FILE]"
+BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
+TARGET_NAMES = ("ghz", "w", *BELL)
+MNIST_STATES = 2000
+EXAMPLE = Path(__file__).with_name("simulated-ghz.csv")
+"""Simulated counts from a noisy three-qubit GHZ state."""
+
+
+def find_source(name: str, k: int = 1, sheet: str | None = None, folder: PathLike = ".") -> Source:
+    """The states in the file `name`, or the built-in source of that name."""
+    kind, _, rest = name.partition(":")
+    if (path := Path(folder, name)).is_file():
+        return read_states(path, sheet)
+    if kind == "mnist" and rest.partition(",")[0].isdecimal():
+        n, _, file = rest.partition(",")
+        images = sources.mnist(existing(Path(folder, file)) if file else None)
+        return sources.images(
+            np.random.default_rng(0).permutation(images)[:MNIST_STATES], int(n), k
+        )
+    with reading(name):
+        given = (
+            re.split("[,:]", rest)
+            if rest and kind in ("haar", "phase", "near-reference", "ising")
+            else []
+        )
+        match kind, [amount("parameter", text) for text in given]:
+            case "haar", [size]:
+                return sources.haar(checks.integer("n", size))
+            case "phase", [size]:
+                return sources.phase(checks.integer("n", size))
+            case "near-reference", [size, eps]:
+                return sources.near_reference(checks.integer("n", size), eps)
+            case "ising", [size, *fields] if len(fields) in (0, 3):
+                low, high, count = fields or (0.5, 1, 20)
+                return sources.ising(
+                    checks.integer("n", size),
+                    np.linspace(low, high, checks.integer("count", count, 1, 10**6)),
+                )
+        raise ValueError(f"there is no such file, and a built-in source is {SOURCE_NAMES}")
+
+
+def _file(kind: str, name: str, names: tuple[str, ...], folder: PathLike) -> Path:
+    if not (path := Path(folder, name)).is_file():
+        raise ValueError(f"{kind} was {name!r}; it must be a file or one of {', '.join(names)}")
+    return path
+
+
+def find_target(name: str, dim: int, folder: PathLike = ".") -> np.ndarray:
+    """The state called `name`, or the one in that file."""
+    key = name.lower()
+    if key in BELL:
+        return as_state(f"the target {name}", np.array(BELL[key]) / np.sqrt(2), dim)
+    if key in TARGET_NAMES:
+        return (sources.ghz if key == "ghz" else sources.w_state)(
+            checks.qubits("the measured system", dim)
+        )
+    return read_state(_file("target", name, TARGET_NAMES, folder), dim)
+
+
+def find_prior(name: str, names: tuple[str, ...], folder: PathLike = ".") -> str | Ensemble:
+    """One of `names`, or the states in that file."""
+    return name if name in names else read_states(_file("prior", name, names, folder))
+
+
+def find_measurement(name: str, folder: PathLike = ".") -> Any:
+    """A named measurement, or the bases or POVM in that file."""
+    if name in schemes.NAMES:
+        return name
+    with reading(path := _file("measurement", name, schemes.NAMES, folder)):
+        return checks.finite_array("the measurement", read_numbers(path)[0])
+
+
+def find_counts(
+    name: str,
+    circular: str | None = None,
+    sheet: str | None = None,
+    readout_error: str | None = None,
+    folder: PathLike = ".",
+) -> Counts:
+    """The counts in a file or the "example", with the confusion matrices in the file `readout_error`."""
+    path = Path(folder, name)
+    counts = read_counts(
+        EXAMPLE if name == "example" and not path.is_file() else path, circular, sheet=sheet
+    )
+    if readout_error is None:
+        return counts
+    with reading(path := Path(folder, readout_error)):
+        return counts.with_readout_error(np.real_if_close(read_numbers(path)[0]))

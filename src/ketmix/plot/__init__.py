@@ -1,0 +1,23 @@
+"""Pictures of results. Each function returns a Matplotlib `Figure` and touches no global state."""
+
+from ketmix.plot.canvas import save
+from ketmix.plot.compression import (
+    ancilla_grid,
+    fidelity_against_cnots,
+    fidelity_against_k,
+    learning_curves,
+    state_fidelities,
+)
+from ketmix.plot.estimation import density_matrix, distribution, fidelity_against_copies
+
+__all__ = [
+    "ancilla_grid",
+    "density_matrix",
+    "distribution",
+    "fidelity_against_cnots",
+    "fidelity_against_copies",
+    "fidelity_against_k",
+    "learning_curves",
+    "save",
+    "state_fidelities",
+]

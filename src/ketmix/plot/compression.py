@@ -1,0 +1,135 @@
+"""Pictures of compression results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ketmix.certificates.narrowest import Narrowest
+from ketmix.circuits.result import Circuits
+from ketmix.compression.problem import pose
+from ketmix.compression.result import Compression
+from ketmix.plot.canvas import SMALLEST, Axes, Figure, canvas, literal
+
+
+def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Figure:
+    """Each curve twice: as fidelity, and as infidelity on a logarithmic axis."""
+    figure, (linear, logarithmic) = canvas(1, 2)
+    for x, fidelities, style in curves:
+        if len(x):
+            linear.plot(x, fidelities, **style)
+            logarithmic.semilogy(x, np.maximum(1 - np.array(fidelities), SMALLEST), **style)
+    for panel, name in (linear, "fidelity"), (logarithmic, "1 - fidelity"):
+        panel.set(xlabel=label, ylabel=name)
+        panel.locator_params("x", integer=True, min_n_ticks=1)
+    linear.ticklabel_format(useOffset=False)
+    linear.legend()
+    return figure
+
+
+_LIMIT = {"color": "0.3", "linestyle": "--", "marker": "_"}
+_ACHIEVED = {"color": "C0", "marker": "o", "label": "achieved"}
+_TEST = {"color": "C1", "marker": "s", "fillstyle": "none", "label": "test states"}
+
+
+def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Figure:
+    """Results for one source, as from `compress_each_k`, under the spectral bound for every k."""
+    results = sorted(results, key=lambda result: result.k)
+    spectrum, ks = pose(results[0].source, 2).spectrum, [result.k for result in results]
+    every = range(1, max(*ks, (len(spectrum) - 1).bit_length() - 1) + 1)
+    held = {result.k: result.held_out.mean for result in results if result.held_out}
+    curves: list[tuple[Any, Any, dict[str, Any]]] = [
+        (every, [1 - spectrum[2**k :].sum() for k in every], _LIMIT | {"label": "upper bound"}),
+        (ks, [result.fidelity for result in results], _ACHIEVED),
+        (
+            list(held),
+            list(held.values()),
+            {"color": "C2", "marker": "x", "label": "cross-validated"},
+        ),
+    ]
+    if test is not None:
+        curves.append((ks, [result.score(test) for result in results], _TEST))
+    return _fidelity_panels("latent qubits k", curves)
+
+
+def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Figure:
+    """Circuits for one result, from `to_circuits` with several values of `max_cnots`."""
+    circuits = sorted(circuits, key=lambda pair: max(pair.cnots))
+    cnots = [max(pair.cnots) for pair in circuits]
+    curves: list[tuple[Any, Any, dict[str, Any]]] = [
+        (cnots, [pair.optimum for pair in circuits], _LIMIT | {"label": "any CNOT count"}),
+        (cnots, [pair.fidelity for pair in circuits], _ACHIEVED),
+    ]
+    if test is not None:
+        curves.append((cnots, [pair.score(test) for pair in circuits], _TEST))
+    return _fidelity_panels("CNOTs in the longer circuit", curves)
+
+
+def state_fidelities(result: Compression) -> Figure:
+    """How the fidelity is spread over the states of a finite source."""
+    values = result.score_each(result.source)
+    figure, (panel,) = canvas(width=6, height=3)
+    panel.hist(values, 30, (values.min() - 1e-6, values.max() + 1e-6))
+    panel.ticklabel_format(useOffset=False)
+    panel.locator_params("x", nbins=5)
+    panel.locator_params("y", integer=True)
+    panel.set(xlabel=f"{result.objective} of a state", ylabel="states")
+    return figure
+
+
+def ancilla_grid(result: Narrowest) -> Figure:
+    """The best fidelity for each pair of ancilla counts, shaded by what it gives up."""
+    from matplotlib.colors import LogNorm
+    from matplotlib.patches import Rectangle
+
+    k, first = result.k, result.architecture.n - result.k
+    floor = max(result.tolerance / 10, 1e-12)
+    losses = np.maximum(result.grid[-1, -1] - result.grid, floor)
+    shade = LogNorm(floor, max(losses.max(), 100 * floor))
+    figure, (panel,) = canvas(width=3 + 1.1 * (k + 1), height=1.6 + 0.8 * (k + 1))
+    image = panel.imshow(losses, "Oranges", shade, origin="lower", aspect="auto")
+    for (b, e), verdict in np.ndenumerate(result.verdicts):
+        ink = "white" if shade(losses[b, e]) > 0.6 else "black"
+        panel.text(e, b, f"{result.grid[b, e]:.6f}\n{verdict}", ha="center", va="center", color=ink)
+    corner = result.decoder_ancillas - first - 0.5, result.encoder_ancillas - 0.5
+    panel.add_patch(
+        Rectangle(corner, 1, 1, fill=False, color="C0", linewidth=3, clip_on=False, zorder=3)
+    )
+    panel.set_xticks(range(k + 1), range(first, first + k + 1))
+    panel.set(yticks=range(k + 1), xlabel="decoder ancillas $n_E$", ylabel="encoder ancillas $n_B$")
+    figure.colorbar(image, label="fidelity given up")
+    return figure
+
+
+def curve_band(result: Compression) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of the runs' infidelities, at each epoch."""
+    if result.curves is None:
+        raise ValueError("the result has no learning curves; compress with method=Training()")
+    return result.curves.mean(axis=0), result.curves.std(
+        axis=0, ddof=min(len(result.curves) - 1, 1)
+    )
+
+
+def draw_curves(panel: Axes, results: Mapping[str, Compression]) -> None:
+    for label, result in results.items():
+        mean, spread = curve_band(result)
+        epochs = np.arange(1, len(mean) + 1)
+        (line,) = panel.plot(epochs, mean, label=literal(label))
+        panel.fill_between(
+            epochs,
+            mean - 2 * spread,
+            mean + 2 * spread,
+            color=line.get_color(),
+            alpha=0.25,
+            linewidth=0,
+        )
+    panel.set(xlabel="epoch", ylabel="1 - fidelity")
+
+
+def learning_curves(results: Mapping[str, Compression]) -> Figure:
+    """Labelled results of `Training`: the mean over the runs, with a band of two standard deviations."""
+    figure, (panel,) = canvas(width=6)
+    draw_curves(panel, results)
+    panel.set_yscale("log")
+    panel.legend()
+    return figure

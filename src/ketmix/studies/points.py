@@ -1,0 +1,68 @@
+"""A folder of finished tasks, each stored under a hash of its inputs."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ketmix.core.version import __version__
+from ketmix.io.files import PathLike, write_text
+from ketmix.io.storage import digest, load, save
+from ketmix.studies.tasks import Task
+
+
+@dataclass(frozen=True)
+class Point:
+    """How a task ended: with `figures`, as in the command line's JSON, or with an `error`."""
+
+    key: str = ""
+    figures: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    error: str = ""
+
+
+def describe(error: BaseException) -> str:
+    plain = isinstance(error, ValueError | OSError | ImportError)
+    return str(error) if plain else f"{type(error).__name__}: {error}"
+
+
+class Store:
+    """KEY.npz holds a point's result. KEY.json, written after it, says that the point is done."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder, "points")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._digests: dict[int, tuple[Any, str]] = {}
+
+    def key(self, task: Task) -> str:
+        """The hash of a loaded task, and of the version that runs it."""
+        parts = [__version__, type(task).__name__]
+        for name, value in task.options().items():
+            if id(value) not in self._digests:
+                self._digests[id(value)] = value, digest(value)
+            parts += name, self._digests[id(value)][1]
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
+
+    def finished(self, key: str) -> Point | None:
+        try:
+            point = Point(**json.loads((self.folder / f"{key}.json").read_text("utf-8")))
+        except (OSError, ValueError, TypeError):
+            return None
+        return point if not point.error and (self.folder / f"{key}.npz").is_file() else None
+
+    def put(self, point: Point, result: Any) -> Point:
+        """Store a point. If that fails, so has the point."""
+        text = json.dumps(asdict(point))
+        try:
+            if not point.error:
+                save(result, self.folder / f"{point.key}.npz")
+            write_text(self.folder / f"{point.key}.json", text)
+        except OSError as error:
+            return Point(
+                point.key, error=point.error or f"the result could not be written: {error}"
+            )
+        return Point(**json.loads(text))
+
+    def result(self, point: Point) -> Any:
+        return load(self.folder / f"{point.key}.npz")

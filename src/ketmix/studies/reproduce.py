@@ -1,0 +1,88 @@
+"""Redo the papers' figures and tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ketmix import plot
+from ketmix.core import checks
+from ketmix.core.checks import Progress
+from ketmix.core.printing import Printable
+from ketmix.io.files import PathLike
+from ketmix.io.tables import write_csv
+from ketmix.studies import compression_paper, estimation_paper
+from ketmix.studies.exhibit import Protocol
+from ketmix.studies.points import Store
+from ketmix.studies.runner import run_tasks
+from ketmix.studies.tasks import Task
+
+EXHIBITS = compression_paper.EXHIBITS | estimation_paper.EXHIBITS
+GROUPS = ("compression", "estimation")
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Printable):
+    """The files written for each figure or table, and why any other failed."""
+
+    files: dict[str, list[str]]
+    failures: dict[str, str]
+
+    def headline(self) -> str:
+        return f"{len(self.files)} of {len(self.files) + len(self.failures)} figures and tables were written."
+
+    def rows(self) -> list[tuple[str, str]]:
+        rows = [(name, ", ".join(paths)) for name, paths in self.files.items()]
+        return rows + [(name, f"failed: {cause}") for name, cause in self.failures.items()]
+
+
+def reproduce(
+    names: str | Sequence[str] = GROUPS,
+    out: PathLike = "figures",
+    *,
+    full: bool = False,
+    mnist: PathLike | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = None,
+) -> Reproduction:
+    """Write NAME.png and NAME.csv to `out`, for names such as "compression-3" or "estimation".
+
+    `full` runs the papers' own sizes. `mnist` is a local copy of the images, which are otherwise
+    downloaded. The runs are a sweep's points, so they are kept in `out` and resume.
+    """
+    wanted = [
+        checks.choice("a name", name, [*GROUPS, *EXHIBITS])
+        for name in ([names] if isinstance(names, str) else names)
+    ]
+    protocol = Protocol(full, checks.integer("seed", seed), mnist, device)
+    files: dict[str, list[str]] = {}
+    failures: dict[str, str] = {}
+    planned: dict[str, dict[Any, Task]] = {}
+    for name, exhibit in EXHIBITS.items():
+        if name in wanted or name.partition("-")[0] in wanted:
+            try:
+                planned[name] = exhibit.tasks(protocol)
+            except ValueError as error:
+                failures[name] = str(error)
+    store = Store(out)
+    every = [task for tasks in planned.values() for task in tasks.values()]
+    points = dict(zip(every, run_tasks(every, store, workers, scheduler, progress), strict=True))
+    for name, tasks in planned.items():
+        if errors := [points[task].error for task in tasks.values() if points[task].error]:
+            failures[name] = errors[0]
+            continue
+        if progress:
+            progress(f"drawing {name}")
+        finished = {
+            label: (store.result(points[task]), points[task]) for label, task in tasks.items()
+        }
+        rows, figure = EXHIBITS[name].draw(finished, protocol)
+        files[name] = [str(Path(out, f"{name}.csv"))]
+        write_csv(files[name][0], rows)
+        if figure:
+            files[name].append(str(Path(out, f"{name}.png")))
+            plot.save(figure, files[name][1])
+    return Reproduction(files, failures)

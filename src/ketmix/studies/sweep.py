@@ -1,0 +1,111 @@
+"""Run every point of a plan, and put the figures in one table."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ketmix.core.checks import Progress
+from ketmix.core.printing import Printable
+from ketmix.io.files import PathLike
+from ketmix.io.tables import write_csv
+from ketmix.studies.plans import read_plan
+from ketmix.studies.points import Point, Store, describe
+from ketmix.studies.runner import run_tasks
+from ketmix.studies.tasks import Compress, Task
+
+SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(Printable):
+    """table: a row for each point, as in the file `path`. Its "status" is "ok", "failed" or "not converged"."""
+
+    table: list[dict[str, Any]]
+    axes: tuple[str, ...]
+    path: Path
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """The rows whose status is not "ok"."""
+        return [row for row in self.table if row["status"] != "ok"]
+
+    def headline(self) -> str:
+        done = len(self.table) - len(self.failures)
+        return f"{done} of {len(self.table)} points finished; the table is {self.path}."
+
+    def _place(self, row: dict[str, Any]) -> str:
+        return ", ".join(f"{axis} = {row[axis]}" for axis in self.axes) or "the only point"
+
+    def rows(self) -> list[tuple[str, str]]:
+        rows = []
+        for row in self.table[:SHOWN]:
+            known = row["status"] == "ok" and row["fidelity"] is not None
+            rows.append(
+                (self._place(row), f"fidelity {row['fidelity']:.6f}" if known else row["status"])
+            )
+        return rows + [("...", f"{len(self.table) - SHOWN} more")] * (len(self.table) > SHOWN)
+
+    def notes(self) -> list[str]:
+        return [
+            f"{self._place(row)}: {row['error'] or row['status']}" for row in self.failures[:SHOWN]
+        ]
+
+
+def sweep(
+    plan: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = None,
+) -> Sweep:
+    """Run a TOML file or a mapping, in which each list is an axis, and write `out`/results.csv.
+
+    Points run on `workers` local processes, by default one a core, or on the Dask cluster whose
+    `scheduler` has this address. Finished points are kept in `out` and never run twice. A point
+    that fails is recorded in the table and stops nothing.
+    """
+    planned, folder = read_plan(plan)
+
+    @functools.cache
+    def find(function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments, folder=folder)
+
+    loaded: dict[int, Task] = {}
+    points: dict[int, Point] = {}
+    for index, (_, task) in enumerate(planned):
+        try:
+            loaded[index] = task.loaded(find)
+        except (ValueError, OSError) as error:
+            points[index] = Point(error=describe(error))
+    points |= zip(
+        loaded,
+        run_tasks(list(loaded.values()), Store(out), workers, scheduler, progress),
+        strict=True,
+    )
+    table = [_row(place, task, points[index]) for index, (place, task) in enumerate(planned)]
+    write_csv(path := Path(out, "results.csv"), table)
+    return Sweep(table, tuple(planned[0][0]), path)
+
+
+def _row(place: dict[str, Any], task: Task, point: Point) -> dict[str, Any]:
+    # A compression that stops early has still achieved its fidelity. A sampler's figures are void.
+    sound = isinstance(task, Compress) or point.figures.get("converged")
+    status = "failed" if point.error else "ok" if sound else "not converged"
+    row = {**place, "fidelity": None, "status": status, **_flattened(point.figures), **place}
+    return row | {"error": point.error, "point": point.key}
+
+
+def _flattened(figures: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in figures.items():
+        if isinstance(value, dict):
+            for part, item in _flattened(value).items():
+                flat[name if part == "mean" else f"{name}_{part}"] = item
+        elif name == "interval":
+            flat["low"], flat["high"] = value
+        elif value is not None:
+            flat[name] = value
+    return flat
