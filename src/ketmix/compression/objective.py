@@ -35,11 +35,11 @@ def row_ranges(blocks: Blocks) -> Iterator[tuple[slice, int, int]]:
 def chunks(terms: list[Term], width: int) -> Iterator[Term]:
     """The terms in pieces that keep `width` amplitudes for each vector within `CHUNK`."""
     for term in terms:
-        step = max(CHUNK // width, 256) // term.before.shape[1] or 1
-        for start in range(0, len(term.weights), step):
+        step = max(CHUNK // width, 256) // term.before.shape[-2] or 1
+        for start in range(0, term.weights.shape[-1], step):
             piece = slice(start, start + step)
-            after = None if term.after is None else term.after[piece]
-            yield Term(term.weights[piece], term.before[piece], after)
+            after = None if term.after is None else term.after[..., piece, :, :]
+            yield Term(term.weights[..., piece], term.before[..., piece, :, :], after)
 
 
 def _overlaps(sent: Array, wanted: Array) -> Array:
@@ -56,7 +56,7 @@ def _amplitude_gradients(term: Term, sent: Array, wanted: Array) -> tuple[Array,
     Both are (..., states, factors, operators, height).
     """
     xp = namespace(sent)
-    weights = term.weights[:, None, None, None]
+    weights = term.weights[..., None, None, None]
     if term.after is None:
         overlaps = weights * _overlaps(sent, wanted)
         return overlaps.mT @ xp.conj(wanted), xp.conj(xp.conj(overlaps) @ sent)
@@ -72,7 +72,10 @@ def _amplitude_gradients(term: Term, sent: Array, wanted: Array) -> tuple[Array,
 def state_gradients(
     terms: list[Term], blocks: Blocks, encoder: Array, decoder: Array
 ) -> tuple[Array, Array]:
-    """Gradients from the states themselves, in time linear in their number."""
+    """Gradients from the states themselves, in time linear in their number.
+
+    A term's arrays may start with a batch axis, to give each pair its own states.
+    """
     xp = namespace(encoder)
     batch, _, s = encoder.shape
     m = decoder.shape[-1]
@@ -80,19 +83,19 @@ def state_gradients(
     for_encoder, for_wide = xp.zeros_like(encoder), xp.zeros_like(wide)
     for term in chunks(terms, batch * (encoder.shape[1] + wide.shape[2])):
         outputs = term.before if term.after is None else term.after
-        before, after = term.before.reshape((-1, s)), outputs.reshape((-1, s))
-        wanted = (xp.conj(after) @ wide).reshape((batch, *outputs.shape[:2], -1, m))
+        before, after = (x.reshape((*x.shape[:-3], -1, s)) for x in (term.before, outputs))
+        wanted = (xp.conj(after) @ wide).reshape((batch, *outputs.shape[-3:-1], -1, m))
         for_wanted = xp.zeros_like(wanted)
         for rows, count, height in row_ranges(blocks):
             sent = (before @ encoder[:, rows].mT).reshape(
-                (batch, *term.before.shape[:2], count, height)
+                (batch, *term.before.shape[-3:-1], count, height)
             )
             for_sent, part = _amplitude_gradients(term, sent, wanted[..., :height])
             for_encoder[:, rows] += for_sent.reshape((batch, -1, count * height)).mT @ xp.conj(
                 before
             )
             for_wanted[..., :height] += part
-        for_wide += after.mT @ for_wanted.reshape((batch, after.shape[0], -1))
+        for_wide += after.mT @ for_wanted.reshape((batch, after.shape[-2], -1))
     for_decoder = xp.permute_dims(for_wide.reshape((batch, s, -1, m)), (0, 2, 1, 3))
     return for_encoder, for_decoder.reshape(decoder.shape)
 

@@ -129,10 +129,11 @@ class Compression(Printable):
         return other
 
     def headline(self) -> str:
-        n, k = self.architecture.n, self.k
+        n, k, held = self.architecture.n, self.k, self.held_out
+        new = f" New states can expect {plus_minus(held.mean, held.stderr)}." if held else ""
         return (
             f"Compressing {n} qubits to {k} keeps {self.objective} {self.fidelity:.6f}; "
-            f"nothing can exceed {self.upper_bound:.6f}."
+            f"nothing can exceed {self.upper_bound:.6f}.{new}"
         )
 
     def rows(self) -> list[tuple[str, str]]:

@@ -21,7 +21,7 @@ class Training:
     """Section 4.1's protocol, as a method for `compress`.
 
     An exact source has no batches, and takes one step an epoch. `runs` train side by side from
-    different starts, and the best is kept. The learning curves follow `monitor`, such as a test
+    different starts and shuffles, and the best is kept. The learning curves follow `monitor`, such as a test
     set, or else the source.
     """
 
@@ -98,12 +98,12 @@ def train(
     with serial_blas(max(widths) <= 128):
         pair = unitaries()
         for epoch in range(method.epochs):
-            order = device.put(rng.permutation(count))
+            order = device.put(np.array([rng.permutation(count) for _ in range(method.runs)]))
             for start in range(0, max(count, 1), method.batch_size):
                 isometries = [unitary.isometry for unitary in pair]
                 if count:
-                    rows = order[start : start + method.batch_size]
-                    batch = Term(weights[rows] / rows.shape[0], factors[rows])
+                    rows = order[:, start : start + method.batch_size]
+                    batch = Term(weights[rows] / rows.shape[1], factors[rows])
                     gradients = objective.state_gradients([batch], blocks, *isometries)
                 else:
                     gradients = whole(*isometries)

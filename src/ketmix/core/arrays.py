@@ -56,7 +56,9 @@ class Device:
     handle: Any = "cpu"
 
     def put(self, values: Any) -> Array:
-        return self.xp.asarray(np.ascontiguousarray(values), device=self.handle)
+        # PyTorch has no read-only arrays, so those are copied for it.
+        array = np.require(values, requirements="C" if self.xp is np else "CW")
+        return self.xp.asarray(array, device=self.handle)
 
 
 def find_device(name: str) -> Device:
@@ -83,7 +85,7 @@ def find_device(name: str) -> Device:
         )
         device.put([0.0])
     except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"device {name!r} is not available on this machine: {error}") from error
+        raise ValueError(f"device {name!r} is not available: {library} cannot reach it on this machine") from error
     return device
 
 

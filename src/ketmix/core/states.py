@@ -86,7 +86,9 @@ def _kets(name: str, kets: np.ndarray) -> np.ndarray:
         if not kets[index].any():
             raise ValueError(f"{name}[{index}] is the zero vector, which is not a state")
         hint = "normalise each row"
-        if len(kets) > 1 and np.allclose(np.linalg.norm(kets, axis=0), 1, atol=ROUNDING):
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = np.linalg.norm(kets, axis=0)
+        if len(kets) > 1 and np.allclose(columns, 1, atol=ROUNDING):
             hint = "the columns are normalised, so transpose the array: states are rows"
         elif kets.shape[0] == kets.shape[1] and abs(np.trace(kets) - 1) <= ROUNDING:
             hint = "if this is one density matrix, give it the shape (1, d, d)"

@@ -183,10 +183,8 @@ class Counts:
         }
         for name, values in columns.items():
             array = checks.nonnegative_array(name, values)
-            if (
-                (array.shape != (len(projectors),)
-                and (array.ndim or name == "counts"))
-                or not len(projectors)
+            if (array.shape != (len(projectors),) and (array.ndim or name == "counts")) or not len(
+                projectors
             ):
                 raise ValueError(
                     f"{name} has shape {array.shape}; it must have one entry for each of the {len(projectors)} projectors"

@@ -23,7 +23,14 @@ class Estimate:
 
     @property
     def mean(self) -> float:
-        return float(np.clip(self._centre, *self.limits))
+        """The mean of the samples that physics allows."""
+        allowed = abs(self._moved - self.allowed_samples) < 1e-9
+        return float(
+            np.average(
+                self.allowed_samples,
+                weights=allowed * (1 if self.weights is None else self.weights),
+            )
+        )
 
     @property
     def std(self) -> float:
@@ -31,13 +38,14 @@ class Estimate:
         return min(spread, (self.limits[1] - self.limits[0]) / 2)
 
     @property
-    def allowed_samples(self) -> np.ndarray:
-        """The samples within the limits.
+    def _moved(self) -> np.ndarray:
+        """A centre past a limit is moved back to it, so that no interval shrinks to nothing."""
+        return self.samples + (np.clip(self._centre, *self.limits) - self._centre)
 
-        If their centre lies past a limit, it is first moved back to it, so that an interval never
-        shrinks to nothing.
-        """
-        return np.clip(self.samples + (self.mean - self._centre), *self.limits)
+    @property
+    def allowed_samples(self) -> np.ndarray:
+        """The samples, with those past a limit put at it."""
+        return self._moved.clip(*self.limits)
 
     def interval(self, level: float = 0.9) -> tuple[float, float]:
         """The central interval that holds the figure with probability `level`."""

@@ -103,7 +103,9 @@ class Posterior(Printable):
         """Wootters' concurrence, for two qubits."""
         if self.counts.dims != (2, 2):
             raise ValueError(f"concurrence needs two qubits; the subsystems are {self.counts.dims}")
-        return self._finish(self._map(metrics.concurrences).clip(0), (0, 1))
+        # Zero is a value that many states have, so what falls below it counts as zero.
+        signed = self._finish(self._map(metrics.concurrences), (-math.inf, math.inf))
+        return Estimate(signed.samples.clip(0), self.weights, (0, 1))
 
     def negativity(self, part: int | Sequence[int] = 0) -> Estimate:
         """(||rho^T_part||_1 - 1) / 2, between the subsystems in `part` and the rest."""

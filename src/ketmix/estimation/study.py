@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ketmix.core import checks
+from ketmix.core import checks, metrics
 from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas, to_numpy
 from ketmix.core.checks import Progress, Seed
-from ketmix.core.ensemble import as_ensemble
+from ketmix.core.ensemble import Ensemble, as_ensemble
 from ketmix.core.printing import Printable, plus_minus
 from ketmix.estimation.continuous import sampled_fidelity
 from ketmix.estimation.counts import check_size
@@ -23,7 +23,7 @@ ESTIMATORS = ("mean", "optimal")
 TILE = 16
 """Experiments that share a random stream and a matrix product. Fixed, so that results are too."""
 STAND_INS = 100_000
-ENOUGH_STAND_INS = 2000
+ENOUGH_STAND_INS = 150
 """Weighted draws from a continuous prior serve as its posterior while this many stay effective."""
 
 
@@ -32,6 +32,8 @@ class Study(Printable):
     """values: each experiment's posterior expected fidelity between the state and its estimate.
     identified: the share of experiments whose posterior settled on one state of a finite prior.
     unconverged: experiments, under a continuous prior, whose sampler fell short.
+    prior_error: the error that the experiments share, from the draws that stand in for a
+        continuous prior. `stderr` includes it.
     """
 
     prior: str
@@ -42,6 +44,7 @@ class Study(Printable):
     values: np.ndarray
     identified: float = 0.0
     unconverged: int = 0
+    prior_error: float = 0.0
 
     @property
     def mean(self) -> float:
@@ -51,7 +54,9 @@ class Study(Printable):
     def stderr(self) -> float:
         """The standard error of `mean`; infinite after a single experiment."""
         count = len(self.values)
-        return float(self.values.std(ddof=1) / count**0.5) if count > 1 else np.inf
+        if count == 1:
+            return np.inf
+        return float(np.hypot(self.values.std(ddof=1) / count**0.5, self.prior_error))
 
     @property
     def converged(self) -> bool:
@@ -152,7 +157,15 @@ def average_fidelity(
         values.clip(0, 1),
         float(identified.mean()),
         int(failed.sum()),
+        _prior_error(states, values.mean()) if kind else 0.0,
     )
+
+
+def _prior_error(stand_ins: Ensemble, fidelity: float) -> float:
+    """The stand-ins' sampling error with no data, scaled down as the infidelity is by the data."""
+    d = stand_ins.dim
+    blind = metrics.fidelities(stand_ins.block(slice(200)), np.eye(d) / d)
+    return float(blind.std() / len(stand_ins) ** 0.5 * (1 - fidelity) / (1 - blind.mean()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +197,9 @@ class _Runner:
         failed = np.zeros(count)
         if not self.kind:
             return np.array([values, effective < 2, failed])
-        for index in np.flatnonzero(effective < ENOUGH_STAND_INS) if kept else []:
+        # An estimate fits the draws that made it too well. This is Bessel's correction.
+        values = 1 - (1 - values) / (1 - 1 / effective.clip(2))
+        for index in np.flatnonzero(effective < ENOUGH_STAND_INS).tolist() if kept else []:
             values[index], converged = sampled_fidelity(
                 self.kind, kept, index, self.estimator, rng, self.device
             )

@@ -73,7 +73,8 @@ def _scored(result: Compression | Circuits, figures: dict[str, Any], test: Any) 
     score = result.score(test)
     summary = _plain(result, figures | {"test_fidelity": score})
     row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e})"
-    return replace(summary, table=[*summary.table[:3], row, *summary.table[3:]])
+    sentence = f"{summary.sentence} The test states keep {score:.6f}."
+    return replace(summary, sentence=sentence, table=[*summary.table[:3], row, *summary.table[3:]])
 
 
 def _compression(result: Compression) -> dict[str, Any]:

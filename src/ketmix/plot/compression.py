@@ -13,12 +13,17 @@ from ketmix.plot.canvas import SMALLEST, Axes, Figure, canvas, literal
 
 
 def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Figure:
-    """Each curve twice: as fidelity, and as infidelity on a logarithmic axis."""
+    """A limit and some results, each twice: as fidelity, and as infidelity on a logarithmic axis."""
     figure, (linear, logarithmic) = canvas(1, 2)
     for x, fidelities, style in curves:
         if len(x):
             linear.plot(x, fidelities, **style)
             logarithmic.semilogy(x, np.maximum(1 - np.array(fidelities), SMALLEST), **style)
+    # A limit of exactly one would stretch the axis over sixteen decades.
+    shown = [1 - f for _, fidelities, style in curves[1:] for f in fidelities]
+    lowest = max(min(shown), SMALLEST) / 100
+    if logarithmic.get_ylim()[0] < lowest:
+        logarithmic.set_ylim(lowest, max(3 * max(shown), 1e4 * lowest))
     for panel, name in (linear, "fidelity"), (logarithmic, "1 - fidelity"):
         panel.set(xlabel=label, ylabel=name)
         panel.locator_params("x", integer=True, min_n_ticks=1)
@@ -69,7 +74,7 @@ def state_fidelities(result: Compression) -> Figure:
     """How the fidelity is spread over the states of a finite source."""
     values = result.score_each(result.source)
     figure, (panel,) = canvas(width=6, height=3)
-    panel.hist(values, 30, (values.min() - 1e-6, values.max() + 1e-6))
+    panel.hist(values, 30, range=(values.min() - 1e-6, min(values.max() + 1e-6, 1)))
     panel.ticklabel_format(useOffset=False)
     panel.locator_params("x", nbins=5)
     panel.locator_params("y", integer=True)

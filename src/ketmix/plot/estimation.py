@@ -20,7 +20,7 @@ def density_matrix(posterior: Posterior) -> Figure:
     d = len(mean)
     ticks = range(0, d, -(-d // 16))
     names = ["".join(map(str, np.unravel_index(index, dims))) for index in ticks]
-    figure, panels = canvas(2, 2, 4.4, 3.9)
+    figure, panels = canvas(2, 2, 4.4, 4.3)
     reach = abs(mean).max()
     rows = [
         (panels[:2], mean, "", "RdBu_r", -reach, reach, 3),
@@ -64,7 +64,7 @@ def distribution(estimate: Estimate, label: str = "", level: float = 0.9) -> Fig
     low, high = estimate.interval(0.999)
     margin = 0.1 * (high - low) + 1e-6
     panel.hist(
-        estimate.allowed_samples, 40, (low - margin, high + margin), weights=estimate.weights
+        estimate.allowed_samples, 40, range=(low - margin, high + margin), weights=estimate.weights
     )
     panel.axvspan(
         *estimate.interval(level), color="C1", alpha=0.2, label=f"{100 * level:g}% interval"

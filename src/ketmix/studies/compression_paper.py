@@ -15,7 +15,7 @@ from ketmix.studies.tasks import Compress, Task
 CASES = [(2, 1), (3, 1), (3, 2), (4, 1), (4, 2), (4, 3)]
 DATASETS = ("near-reference", "mnist")
 TRAIN, TEST = 2000, 1000
-QUICK: dict[str, Any] = {"epochs": 40, "learning_rate": 1e-2, "runs": 3}
+QUICK: dict[str, Any] = {"epochs": 80, "learning_rate": 4e-3, "runs": 3}
 FULL: dict[str, Any] = {"epochs": 500, "learning_rate": 1e-3, "runs": 5}
 
 

@@ -19,6 +19,8 @@ from ketmix.studies.tasks import PRIOR_STATES, Simulate, Task
 PRIORS = ("haar", "hilbert-schmidt", "mixed-rank")
 DIMS = (2, 4, 8, 16)
 SHOTS = (1, 10, 100)
+QUICK, FULL = (320, 1.0), (1000, 1.0)
+"""The experiments, and the share of the paper's prior sizes."""
 DESIGNS = ("pauli-group", "2-design", "clifford", "haar")
 
 
@@ -27,13 +29,16 @@ def _tasks(
     dims: Sequence[int],
     measurements: Sequence[str],
     shots: Sequence[int],
-    size: int,
-    protocol: Protocol,
+    size: int | None, protocol: Protocol,
 ) -> dict[Any, Task]:
-    """The slowest come first, so that no worker is left with one at the end."""
+    """The slowest come first, so that no worker is left with one at the end.
+
+    Without a `size` the priors are continuous, and their slower experiments are a tenth as many.
+    """
+    experiments, share = FULL if protocol.full else QUICK
     shared: dict[str, Any] = {
-        "size": size,
-        "experiments": 1000 if protocol.full else 160,
+        "size": size and round(size * share),
+        "experiments": experiments if size else max(experiments // 10, 2),
         "seed": protocol.seed,
         "device": protocol.device,
     }
@@ -162,7 +167,7 @@ def _histograms(finished: Finished, protocol: Protocol) -> tuple[Rows, Figure]:
     rows: Rows = []
     for panel, ((prior, d, _, n), (study, _)) in zip(panels, sorted(finished.items()), strict=True):
         risks = 1 - study.values
-        panel.hist(risks, 30, (risks.min(), risks.max() + 1e-4))
+        panel.hist(risks, 30, range=(risks.min(), risks.max() + 1e-4))
         panel.locator_params("x", nbins=5)
         panel.set(
             xlabel="average risk, 1 - fidelity",
@@ -194,6 +199,6 @@ EXHIBITS = {
         for number, prior in enumerate(PRIORS, 7)
     },
     "estimation-designs": Exhibit(
-        partial(_tasks, PRIORS[:2], DIMS[1:], DESIGNS, [1, 3, 10, 30, 100], 10_000), _against_copies
+        partial(_tasks, PRIORS[:2], DIMS[1:], ("local-pauli", *DESIGNS[1:]), [1, 10, 100], None), _against_copies
     ),
 }

@@ -1,6 +1,7 @@
 """Run every point of a plan, and put the figures in one table."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +49,8 @@ class Sweep(Printable):
         return rows + [("...", f"{len(self.table) - SHOWN} more")] * (len(self.table) > SHOWN)
 
     def notes(self) -> list[str]:
-        return [
-            f"{self._place(row)}: {row['error'] or row['status']}" for row in self.failures[:SHOWN]
-        ]
+        causes = Counter(row["error"] or row["status"] for row in self.failures)
+        return [f"{count} of the points: {cause}" for cause, count in causes.most_common(SHOWN)]
 
 
 def sweep(

@@ -1,0 +1,111 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference as ref
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ketmix as km
+
+
+@settings(max_examples=8)
+@given(
+    st.integers(0, 10**6),
+    st.integers(3, 12),
+    st.sampled_from([(1, 2), (0, 1), (0, 2), (1, 1)]),
+    st.booleans(),
+)
+def test_a_bound_is_never_below_what_is_achieved(seed, count, ancillas, mixed):
+    rng = np.random.default_rng(seed)
+    states = [ref.density(rng, 4, 2) for _ in range(count)] if mixed else ref.kets(rng, count, 4, 1)
+    source = km.Ensemble(states, rng.random(count))
+    certificate, result = km.certify(source, 1, *ancillas), km.compress(source, 1, *ancillas, rng)
+    assert result.fidelity <= certificate.upper_bound <= result.upper_bound + 1e-11
+    assert certificate.verify() == pytest.approx(certificate.upper_bound)
+
+
+@pytest.mark.parametrize(
+    ("source", "optimum"),
+    [(km.sources.haar(2), 0.4), (km.sources.phase(2), 0.75), (km.sources.phase(4), 0.75)],
+)
+def test_known_optima_are_certified(source, optimum):
+    assert 0 <= km.certify(source, 1).upper_bound - optimum < 1e-6
+
+
+def test_mnist_is_certified(data):
+    images = km.sources.mnist(data / "mnist-5k.npz")[
+        np.random.default_rng(0).permutation(5000)[:2000]
+    ]
+    source = km.sources.images(images, 2, 1)
+    assert 0 <= km.certify(source, 1).upper_bound - km.compress(source, 1, rng=0).fidelity < 1e-5
+
+
+def test_the_span_of_the_states_is_enough(rng):
+    small = ref.kets(rng, 6, 4)
+    certificate = km.certify(small @ ref.kraus(rng, 1, 64, 4)[0].T, 1)
+    assert certificate.method == "semidefinite relaxation"
+    assert certificate.upper_bound == pytest.approx(km.certify(small, 1).upper_bound, abs=1e-5)
+
+
+def test_a_large_problem_gets_the_spectral_bound(rng):
+    kets = ref.kets(rng, 40, 32)
+    certificate = km.certify(kets, 2)
+    assert certificate.method == "spectral"
+    assert certificate.upper_bound == pytest.approx(
+        np.linalg.eigvalsh(kets.T @ kets.conj() / 40)[-4:].sum()
+    )
+
+
+def test_the_checker_needs_no_solver_and_rejects_changes(rng, tmp_path, monkeypatch):
+    certificate, path = km.certify(ref.kets(rng, 6, 4), 1), tmp_path / "bound.npz"
+    monkeypatch.setitem(sys.modules, "scs", None)
+    km.save(certificate, path)
+    assert km.load(path).upper_bound == certificate.upper_bound
+    dual = certificate.dual
+    for change in [
+        {"upper_bound": certificate.upper_bound - 1e-7},
+        {"upper_bound": np.nan},
+        {"source": km.Ensemble(ref.kets(rng, 2, 4))},
+        {"dual": None},
+        {"dual": replace(dual, multipliers=tuple(0.9 * m for m in dual.multipliers))},
+        {"dual": replace(dual, multipliers=dual.multipliers[1:])},
+        {"dual": replace(dual, basis=dual.basis[:, :3])},
+    ]:
+        km.save(replace(certificate, **change), path)
+        with pytest.raises(ValueError, match="invalid"):
+            km.load(path)
+    with pytest.raises(ImportError, match=r'pip install "\.\[certify\]"'):
+        km.certify(certificate.source, 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "k", "ancillas"),
+    [
+        (km.sources.near_reference(2, 0.1), 1, (1, 1)),
+        (km.sources.near_reference(3, 0.1), 2, (2, 1)),
+        (km.sources.phase(2), 1, (0, 2)),
+        (km.sources.haar(3), 1, (0, 2)),
+    ],
+)
+def test_narrowest_finds_the_papers_thresholds(source, k, ancillas):
+    result = km.narrowest(source, k, rng=0)
+    assert (result.encoder_ancillas, result.decoder_ancillas) == ancillas
+    assert result.encoder.shape[0] <= result.architecture.encoder_operators
+    assert result.fidelity >= km.compress(source, k, rng=0).fidelity - 1e-4
+
+
+def test_proved_is_kept_apart_from_not_found():
+    found, proved = (km.narrowest(km.sources.phase(2), 1, rng=0, prove=p) for p in (False, True))
+    assert (found.verdicts[0, 0], found.proved) == ("not found", False)
+    assert (proved.verdicts[0, 0], proved.proved) == ("ruled out", True)
+
+
+def test_smallest_k():
+    result = km.smallest_k(km.sources.haar(3), 0.3, rng=0)
+    assert (result.k, result.proved) == (2, True)
+    assert result.fidelity == pytest.approx(1 / 3)
+    assert not km.smallest_k(km.sources.haar(3), 0.2, rng=0).proved
+    with pytest.raises(ValueError, match=r"none can exceed 0\.5"):
+        km.smallest_k(km.sources.haar(3), 0.9)
