@@ -63,6 +63,8 @@ def ketmix(*arguments, folder=None):
 
 def decaying_kets(rng, count, n, power=1.0):
     """Kets of full rank whose average state has eigenvalues that fall as rank^(-2 power)."""
-    kets = (rng.normal(size=(count, 2**n)) + 1j * rng.normal(size=(count, 2**n))) / np.arange(1, 2**n + 1) ** power
+    kets = (rng.normal(size=(count, 2**n)) + 1j * rng.normal(size=(count, 2**n))) / np.arange(
+        1, 2**n + 1
+    ) ** power
     kets = np.fft.fft(kets[:, rng.permutation(2**n)])
     return kets / np.linalg.norm(kets, axis=1, keepdims=True)

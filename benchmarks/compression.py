@@ -33,7 +33,9 @@ def main():
         train, test = (data("states", f"{name}-{part}.npy") for part in ("train", "test"))
         runs = [ketmix("compress", train, "-k", k, "--test", test, "--seed", s) for s in range(5)]
         worst = max(1 - found["test_fidelity"] for _, _, found in runs)
-        print(f"{name}, k = {k}: held-out 1 - F {worst:.1e} in {runs[0][0]:.2f} s; best peer {peer}")
+        print(
+            f"{name}, k = {k}: held-out 1 - F {worst:.1e} in {runs[0][0]:.2f} s; best peer {peer}"
+        )
 
 
 if __name__ == "__main__":

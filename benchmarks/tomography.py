@@ -18,7 +18,11 @@ def qiskit_fit(table):
     settings = np.array([["ZXY".index(letter) for letter in reversed(name)] for name in table])
     outcomes = np.array(list(table.values()))
     fit, metadata = cvxpy_gaussian_lstsq(
-        outcomes[None], outcomes.sum(axis=1), settings, np.zeros((len(table), 0), int), measurement_basis=PauliMeasurementBasis()
+        outcomes[None],
+        outcomes.sum(axis=1),
+        settings,
+        np.zeros((len(table), 0), int),
+        measurement_basis=PauliMeasurementBasis(),
     )
     return postprocess_fitter(fit, metadata, make_positive=True, trace=1)[0][0].data
 
@@ -26,7 +30,9 @@ def qiskit_fit(table):
 def qiskit_bootstrap(table, rng):
     qiskit_fit(table)
     for _ in range(100):
-        qiskit_fit({name: rng.multinomial(row.sum(), row / row.sum()) for name, row in table.items()})
+        qiskit_fit(
+            {name: rng.multinomial(row.sum(), row / row.sum()) for name, row in table.items()}
+        )
 
 
 def infidelities(rng, n, kind, trials):
@@ -42,13 +48,18 @@ def infidelities(rng, n, kind, trials):
 def accuracy(rng):
     for n in 3, 4, 5:
         ours, theirs = infidelities(rng, n, ("ghz", "white 5%"), 10 if n < 5 else 2)
-        print(f"{n} qubits, GHZ with 5% white noise: {ours:.4f} against {theirs:.4f}, ratio {ours / theirs:.2f}")
+        print(
+            f"{n} qubits, GHZ with 5% white noise: {ours:.4f} against {theirs:.4f}, ratio {ours / theirs:.2f}"
+        )
     ratios = []
     for n in 3, 4:
         for kind in families.LISTED:
             ours, theirs = infidelities(rng, n, kind, 5)
             ratios.append(ours / theirs)
-            print(f"{n} qubits, {kind}: {ours:.4f} against {theirs:.4f}, ratio {ratios[-1]:.2f}", flush=True)
+            print(
+                f"{n} qubits, {kind}: {ours:.4f} against {theirs:.4f}, ratio {ratios[-1]:.2f}",
+                flush=True,
+            )
     print(f"geometric mean {geometric_mean(ratios):.2f}")
 
 
@@ -59,7 +70,9 @@ def speed(rng):
         runs = [
             lambda table=table: km.maximum_likelihood(km.Counts.from_pauli(table)),
             lambda table=table: qiskit_fit(table),
-            lambda table=table, ket=ket: km.estimate(km.Counts.from_pauli(table), rng=rng).fidelity(ket),
+            lambda table=table, ket=ket: km.estimate(km.Counts.from_pauli(table), rng=rng).fidelity(
+                ket
+            ),
         ]
         maximum, fit, ours = (np.median([timed(run)[0] for _ in range(5)]) for run in runs)
         theirs = timed(qiskit_bootstrap, table, rng)[0]
@@ -77,7 +90,9 @@ def large(rng, sizes):
             table = {name: row.tolist() for name, row in families.measure(rng, rho, 1000).items()}
             Path(folder, "counts.json").write_text(json.dumps(table))
             np.save(Path(folder, "target.npy"), ket)
-            seconds, peak, found = ketmix("estimate", "counts.json", "--target", "target.npy", "--seed", 0, folder=folder)
+            seconds, peak, found = ketmix(
+                "estimate", "counts.json", "--target", "target.npy", "--seed", 0, folder=folder
+            )
             print(
                 f"{n} qubits, {kind}: {seconds:.1f} s, {peak:.2f} GB, {found['fidelity']['mean']:.4f} "
                 f"+- {found['fidelity']['std']:.4f} for a true {(ket.conj() @ rho @ ket).real:.4f}",

@@ -69,7 +69,13 @@ def test_dynamic_circuits_run_in_aer_from_their_text(rng, n, k, most):
     assert circuits.fidelity == pytest.approx(result.fidelity, abs=1e-7)
 
 
-@pytest.mark.parametrize(("size", "fitted"), [*((size, 0) for size in (0, 1e-10, 1e-9, 3e-9, 1e-8, 1e-7, 1e-5)), (3e-9, numeric.MAX_PARAMETERS)])
+@pytest.mark.parametrize(
+    ("size", "fitted"),
+    [
+        *((size, 0) for size in (0, 1e-10, 1e-9, 3e-9, 1e-8, 1e-7, 1e-5)),
+        (3e-9, numeric.MAX_PARAMETERS),
+    ],
+)
 def test_nearly_sparse_isometries(rng, monkeypatch, size, fitted):
     monkeypatch.setattr(numeric, "MAX_PARAMETERS", fitted)
     sparse = km.keep_and_reset(km.sources.near_reference(3, 0.1), 1).encoder.kraus

@@ -85,7 +85,9 @@ def find_device(name: str) -> Device:
         )
         device.put([0.0])
     except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"device {name!r} is not available: {library} cannot reach it on this machine") from error
+        raise ValueError(
+            f"device {name!r} is not available: {library} cannot reach it on this machine"
+        ) from error
     return device
 
 

@@ -56,8 +56,9 @@ class Bures(Prior):
 
 
 class Adaptive(Prior):
-    """A few leading vectors, each uniform in direction, over a Hilbert-Schmidt bulk of scale exp(t).
+    """A few leading vectors, each uniform in direction, over a bulk of scale exp(t).
 
+    The bulk is Hilbert-Schmidt, stretched so that row i of T has the variance `variances[i]`.
     The shares of the vectors and of the bulk are uniform on their simplex, so the counts decide
     how pure the state is. A soft wall holds each leading T_jj^2 above `floors[j]`. Without it an
     eigenvalue that the counts clearly show can melt into the bulk, because a uniform prior charges
@@ -66,7 +67,9 @@ class Adaptive(Prior):
 
     free_scale = True
 
-    def __init__(self, d: int, floors: np.ndarray, device: Device) -> None:
+    def __init__(self, variances: np.ndarray, floors: np.ndarray, device: Device) -> None:
+        d = len(variances)
+        self.variances, self._precisions = variances, device.put(1 / variances[:, None])
         rank, lengths = len(floors), np.arange(d, 0.0, -1)
         self.bulk = np.arange(d) >= rank
         super().__init__(np.where(self.bulk, 2 * lengths, 2), rank + 1)
@@ -81,15 +84,17 @@ class Adaptive(Prior):
         norms = xp.real(xp.vecdot(lower, lower, axis=-2))
         weight = xp.sum(norms, axis=1, keepdims=True)
         stiffness = xp.exp(-log_scale)[:, None] * self._bulk
-        bulk, share = xp.vecdot(norms, stiffness), norms @ self._bulk
+        whitened = lower * self._precisions
+        bulk = xp.vecdot(xp.real(xp.vecdot(lower, whitened, axis=-2)), stiffness)
+        share = norms @ self._bulk
         diagonal = xp.real(xp.linalg.diagonal(lower))
         depths = xp.log(xp.maximum(self._floors, diagonal) / diagonal)
         energy = xp.log(norms) @ self._leading + self.degree * xp.log(weight[:, 0]) + bulk
         energy += self._freedom * log_scale - xp.log(share) + 4 * d * xp.vecdot(depths, depths)
         pulls = (
-            self._leading / norms + self.degree / weight + stiffness - self._bulk / share[:, None]
+            self._leading / norms + self.degree / weight - self._bulk / share[:, None]
         )
-        gradient = lower * pulls[:, None]
+        gradient = lower * pulls[:, None] + whitened * stiffness[:, None]
         gradient -= self._identity * (4 * d * depths / diagonal)[:, None]
         return energy, gradient, self._freedom - bulk
 

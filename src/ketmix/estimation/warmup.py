@@ -6,11 +6,12 @@ import numpy as np
 
 from ketmix.core.arrays import to_numpy
 from ketmix.core.checks import Progress
-from ketmix.core.linalg import dagger, eigh_descending, ginibre
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, psd_power, trace
 from ketmix.estimation import priors
 from ketmix.estimation.chart import Chart, Walkers
 from ketmix.estimation.hmc import MAX_LEAPS, Chains, Tuning
 from ketmix.estimation.likelihood import Likelihood
+from ketmix.estimation.noise import bulk_shape
 
 CHAINS = 4
 MAX_STAGES = 10
@@ -56,11 +57,24 @@ class Warmup:
         self._rank = _up_to_last(clear)
         # The leading vectors end at a gap. Inside a cluster they would trade places with the bulk.
         self._leading = max(_up_to_last(clear & (values[:-1] > 2 * values[1:])), 1)
-        if prior == "adaptive":
-            floors = self._values[: self._leading] / 3 * clear.any()
-            self.prior: priors.Prior = priors.Adaptive(d, floors, likelihood.device)
-        else:
-            self.prior = priors.NAMED[prior](d)
+        self._floors = self._values[: self._leading] / 3 * clear.any()
+        self._named = None if prior == "adaptive" else priors.NAMED[prior](d)
+        self._shape = np.eye(d) if self._named or not clear.any() else bulk_shape(likelihood, self._basis[:, : self._leading])
+
+    def _shape_within(self, basis: np.ndarray) -> np.ndarray:
+        """The bulk's shape in the span of some columns, with a mean eigenvalue of one."""
+        shape = dagger(basis) @ self._shape @ basis
+        return shape * len(shape) / trace(shape)
+
+    def _frame(self, centre: np.ndarray) -> tuple[np.ndarray, priors.Prior]:
+        """A basis that nearly diagonalises both `centre` and the bulk's shape, and the prior in it."""
+        values, basis = eigh_descending(centre)
+        if self._named:
+            return basis, self._named
+        rest, tail = basis[:, self._leading :], values[self._leading :]
+        rest[:] = rest @ eigh_descending(self._shape_within(rest) + 0.3 * np.diag(tail / tail.mean()))[1]
+        variances = np.append(np.ones(self._leading), np.diagonal(self._shape_within(rest)).real)
+        return basis, priors.Adaptive(variances, self._floors, self.likelihood.device)
 
     def start(self) -> Walkers:
         """Keep the resolved eigenvalues, and draw the rest as a random bulk."""
@@ -72,7 +86,7 @@ class Warmup:
         rest, size = values[rank:].sum() + blur, d - rank
         factors = np.zeros((CHAINS, d, d), dtype=complex)
         factors[:, range(rank), range(rank)] = values[:rank] ** 0.5
-        factors[:, rank:, rank:] = ginibre(self.rng, CHAINS, size, size) * rest**0.5 / size
+        factors[:, rank:, rank:] = psd_power(self._shape_within(self._basis[:, rank:]), 0.5) @ ginibre(self.rng, CHAINS, size, size) * rest**0.5 / size
         scale = (values[self._leading :].sum() + blur) / (d - self._leading) ** 2
         return Walkers(self._basis @ factors, np.full(CHAINS, math.log(scale)))
 
@@ -81,14 +95,14 @@ class Warmup:
         for stage in range(MAX_STAGES):
             if self.progress:
                 self.progress(f"warming up, stage {stage + 1}")
-            chart, steps = self._chart(walkers, eigh_descending(centre)[1])
+            chart, steps = self._chart(walkers, *self._frame(centre))
             start = chart.encode(walkers)
             whitening = self._whitening(chart, steps, start, dense=stage > 0)
             chains = Chains(chart, start, whitening, self.rng, self.likelihood.device, self.threads)
             points = chains.adapt(tuning, 24 if stage else 12)[6:]
             drift = abs(walkers.log_scales.mean() - to_numpy(points[..., -1]).mean())
             lengthened = stage > 0 and self._lengthen(tuning, to_numpy(points))
-            if stage > 1 and not lengthened and not (self.prior.free_scale and drift > 1):
+            if stage > 1 and not lengthened and not (chart.prior.free_scale and drift > 1):
                 break
             visited = chart.decode(points[1::2].reshape((-1, chart.size)))
             centre = (visited.factors @ dagger(visited.factors)).mean(axis=0)
@@ -102,7 +116,7 @@ class Warmup:
         count = int(np.clip(2**14 // len(weights), 8, 32))
         return likelihood.born.adjoint(weights * self.rng.standard_normal((count, len(weights))))
 
-    def _chart(self, walkers: Walkers, basis: np.ndarray) -> tuple[Chart, np.ndarray]:
+    def _chart(self, walkers: Walkers, basis: np.ndarray, prior: priors.Prior) -> tuple[Chart, np.ndarray]:
         """A chart for where the walkers are, and the posterior's width along each coordinate."""
         lower = walkers.triangles(basis)
         _, d, c = lower.shape
@@ -115,13 +129,18 @@ class Warmup:
         )
         scale, lengths = math.exp(walkers.log_scales.mean()), d - np.arange(c)
         sizes = (abs(lower) ** 2).sum(axis=1).mean(axis=0)
-        bulk = self.prior.bulk if isinstance(self.prior, priors.Adaptive) else 0
-        follow = bulk / (1 + scale * np.tril(information).sum(axis=0) / lengths)
-        chart = Chart(self.likelihood, self.prior, basis, follow)
+        bulk, variances = np.zeros(c, bool), np.ones((d, c))
+        if isinstance(prior, priors.Adaptive):
+            bulk, variances = prior.bulk, np.where(prior.bulk, prior.variances[:, None], 1)
+        follow = bulk / (1 + scale * np.tril(information * variances).sum(axis=0) / lengths)
+        chart = Chart(self.likelihood, prior, basis, follow)
+        # A diagonal entry has as many degrees of freedom as its whole column.
+        shares = variances / (lengths * np.diagonal(variances) + np.tril(variances).sum(axis=0))
+        information = information + 1 / (shares * sizes)
         diagonal = (abs(np.linalg.diagonal(lower)) ** 2).mean(axis=0)
-        precision = 2 * (information + 2 * lengths / sizes) * scale**follow
+        precision = 2 * information * scale**follow
         curvature = np.repeat(precision.ravel(), 2)[chart.slots]
-        curvature[:c] = 4 * diagonal * (np.diagonal(information) + 2 * lengths / sizes)
+        curvature[:c] = 4 * diagonal * np.diagonal(information)
         return chart, np.append(curvature, d)[: chart.size] ** -0.5
 
     def _whitening(
@@ -138,7 +157,7 @@ class Warmup:
             hessian = np.mean([curvature(np.diag(steps), point) for point in start], axis=0) * steps
             values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
             return (vectors / np.sqrt(abs(values) + 0.03)).T * steps
-        if self.prior.free_scale:
+        if chart.prior.free_scale:
             along = np.eye(1, chart.size, chart.size - 1)
             steps[-1] = (
                 np.mean([abs(curvature(along, point)[0, -1]) + 1 for point in start]) ** -0.5

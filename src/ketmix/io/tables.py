@@ -100,7 +100,10 @@ def _sheet(path: PathLike, name: str | None) -> list[list[str]]:
 
     try:
         with CalamineWorkbook.from_path(existing(path)) as book:
-            sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in book.sheet_names}
+            sheets = {
+                title: book.get_sheet_by_name(title, load_merged_cells=False)
+                for title in book.sheet_names
+            }
     except (CalamineError, OSError) as error:
         raise ValueError(f"this is not a whole spreadsheet: {error}") from error
     tables = [title for title, sheet in sheets.items() if sheet.width > 1] or [

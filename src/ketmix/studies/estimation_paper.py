@@ -29,7 +29,8 @@ def _tasks(
     dims: Sequence[int],
     measurements: Sequence[str],
     shots: Sequence[int],
-    size: int | None, protocol: Protocol,
+    size: int | None,
+    protocol: Protocol,
 ) -> dict[Any, Task]:
     """The slowest come first, so that no worker is left with one at the end.
 
@@ -199,6 +200,7 @@ EXHIBITS = {
         for number, prior in enumerate(PRIORS, 7)
     },
     "estimation-designs": Exhibit(
-        partial(_tasks, PRIORS[:2], DIMS[1:], ("local-pauli", *DESIGNS[1:]), [1, 10, 100], None), _against_copies
+        partial(_tasks, PRIORS[:2], DIMS[1:], ("local-pauli", *DESIGNS[1:]), [1, 10, 100], None),
+        _against_copies,
     ),
 }
