@@ -69,6 +69,7 @@ STYLES = {
     "reordered": lambda rows: text(row[::-1] for row in rows),
     "blank rows": lambda rows: text(rows).replace("\n", "\n\n,,\n"),
     "title": lambda rows: "Run 7, 3 March 2026\n\n" + text(rows),
+    "units": lambda rows: text([rows[0], ["-"] * len(rows[0]), *rows[1:]]),
     "margin": lambda rows: text(["", *row, ""] for row in rows),
     "i": lambda rows: re.sub(r"(\d)j", r"\1i", text(rows)),
 }
@@ -144,6 +145,15 @@ def test_repeated_rows_add_up(write):
     assert counts.total == 2 * 9 * 400
 
 
+def test_a_basis_named_once_for_its_rows(write):
+    check("long", write(text([b * (o in ("00", "outcome")), o, c] for b, o, c in TABLES["long"])))
+
+
+def test_a_column_for_each_photon(write):
+    rows = [[b, a, *rest] for (a, b), *rest in TABLES["projectors"][1:]]
+    check("projectors", write(text([["Photon 2", "Photon 1", "Coincidences", "Time (s)"], *rows])))
+
+
 def test_the_circular_convention_conjugates_the_state(write):
     path = write(text(TABLES["projectors"]))
     assert np.allclose(km.maximum_likelihood(km.read_counts(path, "R=H-iV")), RHO.conj(), atol=1e-4)
@@ -177,7 +187,7 @@ def test_bad_counts_name_the_file_and_line(write, content, cause):
         ("1,0,0,0\n0,1,0", "line 2.*ragged"),
         ("1,0\nnan,1", "NaN"),
         ("1,0\n0.6,O.8", "line 2.*not a number"),
-        ("1,1", "not normalised"),
+        ("1,1", "not normalised"), ("#DIV/0!,1\n1,0", "line 1.*not a number"),
     ],
 )
 def test_bad_states_name_the_cause(write, content, cause):

@@ -47,7 +47,11 @@ def test_energy_gradient_matches_finite_differences(rng, name):
         labels, rng.poisson(30, 16), rng.uniform(1, 2, 16), 1, 2, "R=H+iV"
     )
     adaptive = name == "adaptive"
-    prior = priors.Adaptive(np.array([1, 2, 0.7, 0.3]), np.array([2.0]), Device()) if adaptive else priors.NAMED[name](4)
+    prior = (
+        priors.Adaptive(np.array([1, 2, 0.7, 0.3]), np.array([2.0]), Device())
+        if adaptive
+        else priors.NAMED[name](4)
+    )
     follow = np.array([0, 0.3, 0.6, 1])[: len(prior.powers)] * adaptive
     chart = Chart(Likelihood(counts, Device()), prior, ref.kraus(rng, 1, 4, 4)[0], follow)
     point, step = 0.3 * rng.normal(size=(1, chart.size)), 1e-6 * np.eye(chart.size)

@@ -4,49 +4,69 @@ Errors on single sites move a state into a few directions among very many. A pri
 directions alike cannot afford to learn them one by one, so they are fitted first, as a few rates.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 from ketmix.core.lbfgs import Lbfgs
-from ketmix.core.linalg import dagger, gram, projectors
+from ketmix.core.linalg import gram, projectors
 from ketmix.estimation.labels import PAULI_OPERATORS
 from ketmix.estimation.likelihood import Likelihood
 
 PENALTY = 3.0
 """The log-likelihood that each further rate must gain."""
-WHITE = 0.05
+WHITE = 0.02
 """The least share of the bulk that is kept for every other kind of noise."""
 
 
-def bulk_shape(likelihood: Likelihood, leading: np.ndarray) -> np.ndarray:
-    """The (d, d) mean, up to a factor, of what lies beside the (d, rank) `leading` eigenvectors.
+def bulk_shape(likelihood: Likelihood, leading: np.ndarray) -> tuple[int, np.ndarray]:
+    """How many of the (d, rank) `leading` eigenvectors to keep, and the mean of what lies beside them.
 
-    It is white noise plus local errors on the first vector: none, or one rate for all, one for each
-    kind of error, or one for each kind on each site, whichever the counts bear out.
+    That (d, d) mean, up to a factor, is white noise plus local errors on the first vector: none;
+    depolarising, dephasing or decay alone; a rate for each kind of error; or one for each kind on
+    each site, whichever the counts bear out. If those errors account for the later vectors, only
+    the first is kept.
     """
-    d, dims = len(leading), likelihood.data.dims
+    (d, most), dims = leading.shape, likelihood.data.dims
     if len(dims) == 1:
-        return np.eye(d)
+        return most, np.eye(d)
     errors = np.array([_errors(leading[:, 0], dims, site) for site in range(len(dims))])
-    fixed = np.array([np.eye(d) / d, *projectors(leading.T)])
-    families = [errors[0, :0], errors.mean(axis=(0, 1))[None], errors.mean(axis=0), errors.reshape(-1, d, d)]
-    fits = [_mixture(likelihood, np.concatenate([fixed, family])) for family in families]
-    best = max(range(len(fits)), key=lambda i: fits[i][0] - PENALTY * len(families[i]))
-    weights, beside = fits[best][1], np.eye(d) - leading @ dagger(leading)
-    local = beside @ np.tensordot(weights[len(fixed) :], families[best], 1) @ beside
-    white = max(weights[0], WHITE * np.trace(local).real) + 1 / likelihood.total
-    return local + white * np.eye(d) / d
+    kinds = errors.mean(axis=0)
+    families = [
+        kinds[:0],
+        kinds[:3].mean(axis=0)[None],
+        kinds[2:3],
+        kinds[3:],
+        kinds,
+        errors.reshape(-1, d, d),
+    ]
+    fits = []
+    for rank, family in itertools.product(sorted({1, most}), families):
+        value, weights = _mixture(
+            likelihood, np.array([np.eye(d) / d, *projectors(leading.T[:rank]), *family])
+        )
+        # A vector that was fitted to pure noise gains about 2d.
+        score = value - PENALTY * len(family) - 2 * d * rank
+        fits.append((score, rank, weights[0], np.tensordot(weights[1 + rank :], family, 1)))
+    _, rank, white, local = max(fits, key=lambda fit: fit[0])
+    beside = np.eye(d) - gram(leading.T[:rank])
+    local = beside @ local @ beside
+    white = max(white, WHITE * np.trace(local).real) + 1 / likelihood.total
+    return rank, local + white * np.eye(d) / d
 
 
 def _errors(ket: np.ndarray, dims: tuple[int, ...], site: int) -> list[np.ndarray]:
-    """The ket after an X, a Y and a Z error on a qubit. A qudit has one kind: it is randomised."""
+    """The ket after X, Y, Z and decay on a qubit. A qudit is randomised, dephased or decays."""
     size = dims[site]
     tensor = ket.reshape(math.prod(dims[:site]), size, -1)
     if size == 2:
-        return [projectors((PAULI_OPERATORS[name] @ tensor).ravel()) for name in "XYZ"]
-    jumps = np.eye(size**2).reshape(-1, 1, size, size)
-    return [gram((jumps @ tensor).reshape(size**2, -1)) / size] * 3
+        kinds = [PAULI_OPERATORS[name][None] for name in "XYZ"]
+    else:
+        jumps = np.eye(size**2).reshape(-1, size, size)
+        kinds = [jumps / size**0.5] * 2 + [jumps[:: size + 1]]
+    kinds.append(np.diag(np.sqrt(np.arange(1, size)), 1)[None])
+    return [gram((kraus[:, None] @ tensor).reshape(len(kraus), -1)) for kraus in kinds]
 
 
 def _mixture(likelihood: Likelihood, parts: np.ndarray) -> tuple[float, np.ndarray]:

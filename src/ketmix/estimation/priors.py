@@ -91,9 +91,7 @@ class Adaptive(Prior):
         depths = xp.log(xp.maximum(self._floors, diagonal) / diagonal)
         energy = xp.log(norms) @ self._leading + self.degree * xp.log(weight[:, 0]) + bulk
         energy += self._freedom * log_scale - xp.log(share) + 4 * d * xp.vecdot(depths, depths)
-        pulls = (
-            self._leading / norms + self.degree / weight - self._bulk / share[:, None]
-        )
+        pulls = self._leading / norms + self.degree / weight - self._bulk / share[:, None]
         gradient = lower * pulls[:, None] + whitened * stiffness[:, None]
         gradient -= self._identity * (4 * d * depths / diagonal)[:, None]
         return energy, gradient, self._freedom - bulk

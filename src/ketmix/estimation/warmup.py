@@ -57,9 +57,11 @@ class Warmup:
         self._rank = _up_to_last(clear)
         # The leading vectors end at a gap. Inside a cluster they would trade places with the bulk.
         self._leading = max(_up_to_last(clear & (values[:-1] > 2 * values[1:])), 1)
-        self._floors = self._values[: self._leading] / 3 * clear.any()
         self._named = None if prior == "adaptive" else priors.NAMED[prior](d)
-        self._shape = np.eye(d) if self._named or not clear.any() else bulk_shape(likelihood, self._basis[:, : self._leading])
+        self._shape = np.eye(d)
+        if clear.any() and not self._named:
+            self._leading, self._shape = bulk_shape(likelihood, self._basis[:, : self._leading])
+        self._floors = self._values[: self._leading] / 3 * clear.any()
 
     def _shape_within(self, basis: np.ndarray) -> np.ndarray:
         """The bulk's shape in the span of some columns, with a mean eigenvalue of one."""
@@ -72,7 +74,9 @@ class Warmup:
         if self._named:
             return basis, self._named
         rest, tail = basis[:, self._leading :], values[self._leading :]
-        rest[:] = rest @ eigh_descending(self._shape_within(rest) + 0.3 * np.diag(tail / tail.mean()))[1]
+        rest[:] = (
+            rest @ eigh_descending(self._shape_within(rest) + 0.3 * np.diag(tail / tail.mean()))[1]
+        )
         variances = np.append(np.ones(self._leading), np.diagonal(self._shape_within(rest)).real)
         return basis, priors.Adaptive(variances, self._floors, self.likelihood.device)
 
@@ -86,7 +90,12 @@ class Warmup:
         rest, size = values[rank:].sum() + blur, d - rank
         factors = np.zeros((CHAINS, d, d), dtype=complex)
         factors[:, range(rank), range(rank)] = values[:rank] ** 0.5
-        factors[:, rank:, rank:] = psd_power(self._shape_within(self._basis[:, rank:]), 0.5) @ ginibre(self.rng, CHAINS, size, size) * rest**0.5 / size
+        factors[:, rank:, rank:] = (
+            psd_power(self._shape_within(self._basis[:, rank:]), 0.5)
+            @ ginibre(self.rng, CHAINS, size, size)
+            * rest**0.5
+            / size
+        )
         scale = (values[self._leading :].sum() + blur) / (d - self._leading) ** 2
         return Walkers(self._basis @ factors, np.full(CHAINS, math.log(scale)))
 
@@ -116,7 +125,9 @@ class Warmup:
         count = int(np.clip(2**14 // len(weights), 8, 32))
         return likelihood.born.adjoint(weights * self.rng.standard_normal((count, len(weights))))
 
-    def _chart(self, walkers: Walkers, basis: np.ndarray, prior: priors.Prior) -> tuple[Chart, np.ndarray]:
+    def _chart(
+        self, walkers: Walkers, basis: np.ndarray, prior: priors.Prior
+    ) -> tuple[Chart, np.ndarray]:
         """A chart for where the walkers are, and the posterior's width along each coordinate."""
         lower = walkers.triangles(basis)
         _, d, c = lower.shape

@@ -44,9 +44,11 @@ def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, 
         return arrays.get("states", next(iter(arrays.values()))), weights
     table = read_table(path, sheet)
     start = _first_data(table.rows)
-    header = table.rows[start - 1].cells if start and table.rows[start - 1].filled > 1 else []
     width = len(table.rows[start].cells)
-    names = list(map(heading, header)) if len(header) >= width else []
+    # Of a title, a header and a row of units, the header says the most about the columns.
+    above = [row.cells for row in table.rows[:start] if row.filled > 1 and len(row.cells) >= width]
+    header = max(reversed(above), key=_telling, default=[])
+    names = list(map(heading, header))
     rows = table.body(start, max(len(names), width))
     numeric = [i for i in range(len(rows[0].cells)) if any(is_number(row.cells[i]) for row in rows)]
     weight = [i for i, name in enumerate(names) if _WEIGHT.fullmatch(name)]
@@ -68,6 +70,10 @@ def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, 
             if weight:
                 shares[index] = amount("weight", row.cells[weight[0]])
     return values, shares if weight else None
+
+
+def _telling(cells: list[str]) -> int:
+    return sum(bool(re.search(r"\d", cell) or _WEIGHT.fullmatch(heading(cell))) for cell in cells)
 
 
 def _first_data(rows: list[Row]) -> int:

@@ -12,6 +12,8 @@ from ketmix.io.files import FileError, PathLike, existing, read_text, reading, w
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITERS = {"\t": r"[^,;\s] *\t+ *[^,;\s]", ";": ";", ",": ",", "|": r"\|(?!\w+[>⟩])"}
 """How each shows in a line, strongest evidence first: a comma may be a decimal mark."""
+_COMMENT = re.compile(r"\s*(#(?!#*[,;\t]|N/A|[A-Z/0]+[!?])|%|\x1a)")
+"""A column named # and a spreadsheet's error, such as #DIV/0!, start no comment."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def _is_note(row: Row) -> bool:
 
 def _delimited(text: str) -> tuple[list[tuple[int, list[str]]], str]:
     lines = [
-        "" if re.match(r"\s*(#(?![,;\t])|%|\x1a)", line) else line for line in text.split("\n")
+        "" if _COMMENT.match(line) else line for line in text.split("\n")
     ]
     # Titles sit at the top, so the delimiter is judged from the bottom.
     sample = [re.sub(r'"[^"]*"', "0", line[:2000]) for line in lines if line.strip()][-25:]
