@@ -7,7 +7,11 @@ import reference as ref
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qiskit import quantum_info as qi
+
 import ketmix as km
+from ketmix.certificates.extension import NORMS, Extension
+from ketmix.core.linalg import pack, unpack
 
 
 @settings(max_examples=8)
@@ -32,6 +36,50 @@ def test_a_bound_is_never_below_what_is_achieved(seed, count, ancillas, mixed):
 )
 def test_known_optima_are_certified(source, optimum):
     assert 0 <= km.certify(source, 1).upper_bound - optimum < 1e-6
+
+
+def test_the_second_level_closes_the_near_reference_gap(tmp_path):
+    certificate = km.certify(km.sources.near_reference(2, 0.1), 1)
+    assert 0 <= certificate.upper_bound - (1 - 0.1 * 2 / 3 - 0.01 / 6) < 1e-4
+    km.save(certificate, tmp_path / "bound.npz")
+    assert "second level" in km.load(tmp_path / "bound.npz").method
+    weakened = replace(certificate.dual, transposes=tuple(0.9 * t for t in certificate.dual.transposes))
+    with pytest.raises(ValueError, match="invalid"):
+        replace(certificate, dual=weakened).verify()
+
+
+@pytest.mark.parametrize("s", [3, 4])
+def test_real_round_trips_obey_the_second_level(rng, s):
+    """X is built from its definition, by projecting the product of three Choi matrices."""
+    encoder, decoder = ref.kraus(rng, 2, 2, s), ref.kraus(rng, 1, s, 2)
+    paulis = np.array([qi.Pauli(name).to_matrix() for name in "IXYZ"])
+    turned = paulis[2] @ encoder
+    e = np.einsum("kla,kmb,pml->pab", turned, turned.conj(), paulis) / 2
+    d = np.einsum("kal,kbm,pml->pab", decoder, decoder.conj(), paulis) / 2
+
+    def product(*words):
+        return sum(np.kron(np.kron(d[i], e[j]), e[k]) for i, j, k in words)
+
+    axes, cycles = (1, 2, 3), [(1, 2, 3), (2, 3, 1), (3, 1, 2)]
+    x = pack(np.array([
+        product((0, 0, 0)),
+        product(*((a, a, 0) for a in axes)) / 3,
+        product(*((a, 0, a) for a in axes)) / 3,
+        product(*((0, a, a) for a in axes)) / 3,
+        (product(*cycles) - product(*(c[::-1] for c in cycles))) / 6,
+    ])).ravel()
+    extension = Extension(s)
+    matrix, right = extension.equalities()
+    assert np.allclose(matrix @ x, right)
+    assert np.allclose(extension.swap() @ x, x)
+    spectra = [np.linalg.eigvalsh(unpack(block @ x)) for block in extension.blocks() + extension.transposes()]
+    assert min(values[0] for values in spectra) > -1e-12
+    assert 4 * spectra[0].sum() + 2 * spectra[1].sum() == pytest.approx(2 * s**2)
+    squares = 4 * spectra[0] @ spectra[0] + 2 * spectra[1] @ spectra[1]
+    assert squares == pytest.approx(NORMS.repeat(s**6) @ x**2)
+    choi, image = map(unpack, np.split(extension.round_trip() @ x, [s**4]))
+    assert np.allclose(choi, qi.Choi(qi.Kraus([a @ b for a in decoder for b in encoder])).data)
+    assert np.allclose(image, ref.apply(decoder, np.eye(2)))
 
 
 def test_mnist_is_certified(data):

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pennylane as qml
-import pytest
 import reference as ref
 from qiskit import QuantumCircuit
 from qiskit import quantum_info as qi

@@ -187,7 +187,8 @@ def test_bad_counts_name_the_file_and_line(write, content, cause):
         ("1,0,0,0\n0,1,0", "line 2.*ragged"),
         ("1,0\nnan,1", "NaN"),
         ("1,0\n0.6,O.8", "line 2.*not a number"),
-        ("1,1", "not normalised"), ("#DIV/0!,1\n1,0", "line 1.*not a number"),
+        ("1,1", "not normalised"),
+        ("#DIV/0!,1\n1,0", "line 1.*not a number"),
     ],
 )
 def test_bad_states_name_the_cause(write, content, cause):

@@ -121,13 +121,23 @@ def test_intervals_cover_under_local_noise(rng):
     assert hits >= 14
 
 
+@pytest.mark.parametrize("error", [[[0, 1], [0, 0]], [[1, 0], [0, -1]]], ids=["decay", "dephasing"])
+def test_the_mean_state_learns_local_errors(rng, error):
+    (ket,) = ref.kets(rng, 1, 16)
+    jumps = [np.kron(np.kron(np.eye(2**site), error), np.eye(8 >> site)) for site in range(4)]
+    rho = ref.outer(ket) + 0.03 * ref.apply(jumps, ref.outer(ket))
+    rho /= rho.trace()
+    counts = km.Counts.from_pauli(ref.pauli_counts(rng, rho, 1000))
+    assert 1 - km.fidelity(km.estimate(counts, rng=0).mean, rho) < 0.6 * (1 - km.fidelity(km.maximum_likelihood(counts), rho))
+
+
 def test_a_pure_state_is_inside_its_interval(rng):
     ghz = km.sources.ghz(3)
     found = km.estimate(
         km.Counts.from_pauli(ref.pauli_counts(rng, ref.outer(ghz), 500)), rng=0
     ).fidelity(ghz)
     assert 0.997 < found.mean < 1
-    assert found.interval(0.99)[1] > 1 - 1e-4
+    assert found.interval()[1] == 1
 
 
 def test_readout_error_enters_the_likelihood(rng):

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketmix.certificates import relaxation
+from ketmix.certificates.extension import Extension
 from ketmix.compression.architecture import Architecture
 from ketmix.compression.problem import pose, project
 from ketmix.core.ensemble import Source
-from ketmix.core.linalg import dagger, nearest_isometry
+from ketmix.core.linalg import dagger, nearest_isometry, pack, unpack
 from ketmix.core.printing import Printable
 
+MAX_SPAN = 8
+MAX_EXTENDED_SPAN = 4
 ROUNDING = 1e-12
 """Added to a bound for each unit of the numbers that went into it."""
 
@@ -23,13 +26,16 @@ class Dual:
     basis: (d, s), the span that the relaxation was solved in.
     filters: (count, s), as for `relaxation.inequalities`.
     multipliers: one matrix for each inequality.
-    trace_multiplier: the matrix for the condition tr_out J = I.
+    equalities: the multipliers of the conditions on traces: at the first level, the matrix H for
+        tr_out J = I, and at the second a vector.
+    transposes: at the second level, one matrix for each of `Extension.transposes`.
     """
 
     basis: np.ndarray
     filters: np.ndarray
     multipliers: tuple[np.ndarray, ...]
-    trace_multiplier: np.ndarray
+    equalities: np.ndarray
+    transposes: tuple[np.ndarray, ...] = ()
 
     def bound(self, source: Source, shape: Architecture) -> float:
         """The bound that this point proves, with everything that is wrong with it charged.
@@ -39,29 +45,32 @@ class Dual:
         """
         basis = nearest_isometry(self.basis)
         s, m = basis.shape[1], 2**shape.k
-        total = np.pad(
-            relaxation.objective_matrix(project(source.terms, basis)).ravel(), (0, s * s)
-        )
-        size = 1.0
-        for inequality, multiplier in zip(
-            relaxation.inequalities(shape, self.filters.real), self.multipliers, strict=True
-        ):
-            values, vectors = np.linalg.eigh(multiplier)
-            positive = ((vectors * values.clip(0)) @ dagger(vectors)).ravel()
+        if s > (MAX_EXTENDED_SPAN if self.transposes else MAX_SPAN) or (self.transposes and m != 2):
+            raise ValueError(f"no relaxation has a span of {s} for k = {shape.k}")
+        total = np.pad(pack(relaxation.objective_matrix(project(source.terms, basis))), (0, s * s))
+        size = 1.0 + sum(100 * abs(part).max() for part in self.transposes)
+        inequalities = relaxation.inequalities(shape, self.filters.real)
+        for inequality, multiplier in zip(inequalities, self.multipliers, strict=True):
+            positive = pack(_positive(multiplier))
             total += inequality.T @ positive
             size += (abs(inequality.T) @ abs(positive)).max()
-        h = (self.trace_multiplier + dagger(self.trace_multiplier)) / 2
-        for_choi = total[: s**4].reshape(s * s, s * s) - np.kron(h, np.eye(s))
-        for_image = total[s**4 :].reshape(s, s)
-        value = (
-            np.trace(h).real
-            + s * np.linalg.eigvalsh(for_choi)[-1]
-            + m * np.linalg.eigvalsh(for_image)[-1]
-        )
-        # Cutting weight w off a state moves it by at most 2 sqrt(w), at the input and at the output.
+        if self.transposes:
+            value = Extension(s).most(
+                total, self.equalities.real, list(map(_positive, self.transposes))
+            )
+        else:
+            h = (self.equalities + dagger(self.equalities)) / 2
+            parts = unpack(total[: s**4]) - np.kron(h, np.eye(s)), unpack(total[s**4 :])
+            value = np.trace(h).real + np.dot([s, m], [np.linalg.eigvalsh(x)[-1] for x in parts])
+        # Cutting weight w off a state moves it by at most 2 sqrt(w), at the input and the output.
         root = source.root
         leak = np.linalg.norm(root - root @ basis.conj() @ basis.T)
-        return float(value + 4 * leak + ROUNDING * (size + abs(h).max()))
+        return float(value + 4 * leak + ROUNDING * (size + abs(self.equalities).max()))
+
+
+def _positive(matrix: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values.clip(0)) @ dagger(vectors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +87,9 @@ class Certificate(Printable):
 
     @property
     def method(self) -> str:
-        return "spectral" if self.dual is None else "semidefinite relaxation"
+        if self.dual is None:
+            return "spectral"
+        return "semidefinite relaxation" + ", second level" * bool(self.dual.transposes)
 
     def verify(self) -> float:
         """Derive the bound again from the source. Raises `ValueError` if it is not proved."""

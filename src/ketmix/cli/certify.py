@@ -1,5 +1,9 @@
 """ketmix certify"""
 
+from typing import Annotated
+
+from typer import Option
+
 from ketmix.certificates import certify as bounds
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
@@ -12,6 +16,7 @@ def certify(
     k: o.Latent,
     encoder_ancillas: o.EncoderAncillas = None,
     decoder_ancillas: o.DecoderAncillas = None,
+    tolerance: Annotated[float, Option(help="A larger gap calls for the slower second level.")] = 1e-3,
     sheet: o.Sheet = None,
     as_json: o.Json = False,
     out: o.Out = None,
@@ -20,6 +25,6 @@ def certify(
     outputs = Outputs(as_json, out, None, None, [states])
     with progress() as update:
         certificate = bounds.certify(
-            find_source(states, k, sheet), k, encoder_ancillas, decoder_ancillas, progress=update
+            find_source(states, k, sheet), k, encoder_ancillas, decoder_ancillas, tolerance=tolerance, progress=update
         )
     outputs.deliver(certificate, summarize(certificate), {})

@@ -7,10 +7,12 @@ Yiu, Fong, Holmes and Rousseau (arXiv:2306.06059). Its error then comes from the
 whatever the noise that made the state.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from ketmix.core.arrays import Device
-from ketmix.core.linalg import pack, trace
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, pack, trace
 from ketmix.estimation.counts import Counts
 from ketmix.estimation.diagnostics import normal_scores
 from ketmix.estimation.likelihood import Likelihood
@@ -82,6 +84,25 @@ class Debiaser:
         kept = np.tile(kept, max(SAMPLES // len(kept), 1))
         return kept + trust * shift + np.sqrt(fresh) * _skewed_scores(len(kept), trust * skew)
 
+    @cached_property
+    def concentrated(self) -> np.ndarray:
+        """The mean state, with as much of its bulk gathered in one direction as could go unnoticed.
+
+        With variance v for each entry, the counts cannot show an eigenvalue below about sqrt(d v).
+        """
+        values, vectors = eigh_descending(self._mean)
+        d, rest = len(values), vectors[:, 1:]
+        probe = ginibre(np.random.default_rng(0), d - 1, d - 1)
+        probe = rest @ (probe + dagger(probe)) @ dagger(rest)
+        variance = np.vdot(probe, self._solve(probe)).real / np.vdot(probe, probe).real
+        unseen = 1.5 * np.sqrt(d * variance)
+        first = min(max(int((values > 1.5 * unseen).sum()), 1), d - 1)
+        others = values[first + 1 :].sum()
+        moved = min(unseen, others)
+        values[first] += moved
+        values[first + 1 :] *= 1 - moved / max(others, 1e-300)
+        return (vectors * values) @ dagger(vectors)
+
     def _residual_moments(self, influence: np.ndarray) -> tuple[float, float, float]:
         """Mean, variance and skewness of the weighted residuals under the Bayesian bootstrap.
 
@@ -98,6 +119,16 @@ class Debiaser:
         variance = influence**2 @ counts
         skew = 2 * (influence / np.sqrt(variance + 1e-300)) ** 3 @ counts
         return influence @ (counts - expected), variance, skew
+
+
+def second_order(count: int, gathering: float, curvature: float) -> np.ndarray:
+    """Samples of the error that unresolved eigenvalues leave in a figure.
+
+    The change from `gathering` the bulk may be absent: half the samples have none of it, and one in
+    twenty has more than all. The `curvature` term comes from the prior, and is trusted to a third.
+    """
+    first, second = np.random.default_rng(1).permuted([normal_scores(count)] * 2, axis=1)
+    return gathering * (first.clip(0) / 1.645) ** 2 + curvature * second / 3
 
 
 def _skewed_scores(count: int, skew: float) -> np.ndarray:

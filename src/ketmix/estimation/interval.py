@@ -53,7 +53,11 @@ class Estimate:
         low, high = np.quantile(
             self.allowed_samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights
         )
-        return float(low), float(high)
+        # A figure may sit exactly at a limit, as a pure state's do, and no quantile reaches that.
+        (least, most), margin = self.limits, self.std / 2
+        return float(least if low < least + margin else low), float(
+            most if high > most - margin else high
+        )
 
     def describe(self, level: float = 0.9) -> str:
         low, high = (plus_minus(end, self.std).split()[0] for end in self.interval(level))

@@ -14,7 +14,7 @@ from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
 from ketmix.core.printing import Printable
 from ketmix.core.states import as_state, plain
 from ketmix.estimation.counts import Counts
-from ketmix.estimation.debias import Debiaser
+from ketmix.estimation.debias import Debiaser, second_order
 from ketmix.estimation.fit import Fit
 from ketmix.estimation.interval import Estimate
 from ketmix.estimation.labels import PAULI_OPERATORS
@@ -153,7 +153,11 @@ class Posterior(Printable):
             return self._finish(self._debias(values, operator) if self._debias else values, limits)
 
     def _nonlinear(
-        self, function: Stacked, gradient: Stacked, limits: tuple[float, float]
+        self,
+        function: Stacked,
+        gradient: Stacked,
+        limits: tuple[float, float],
+        spectral: bool = True,
     ) -> Estimate:
         with serial_blas(self.counts.dim <= 32):
             values = self._map(function)
@@ -164,9 +168,13 @@ class Posterior(Printable):
                 slopes = gradient(states)
                 total += slopes.sum(axis=0)
                 covariance += np.vdot(slopes, states - self.mean).real
-            return self._finish(
-                self._debias(values, total / len(values), covariance / len(values)), limits
-            )
+            curvature = covariance / len(values)
+            values = self._debias(values, total / len(values), curvature)
+            if spectral:
+                # Small eigenvalues move these figures at second order, which no correction sees.
+                even, gathered = function(np.array([self.mean, self._debias.concentrated]))
+                values = values + second_order(len(values), gathered - even, curvature)
+            return self._finish(values, limits)
 
     def _finish(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:
         centre = np.average(values, weights=self.weights)
@@ -179,7 +187,7 @@ class Posterior(Printable):
     @cached_property
     def _purity(self) -> Estimate:
         return self._nonlinear(
-            metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1)
+            metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1), spectral=False
         )
 
     def rows(self) -> list[tuple[str, str]]:

@@ -77,9 +77,7 @@ def _is_note(row: Row) -> bool:
 
 
 def _delimited(text: str) -> tuple[list[tuple[int, list[str]]], str]:
-    lines = [
-        "" if _COMMENT.match(line) else line for line in text.split("\n")
-    ]
+    lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
     # Titles sit at the top, so the delimiter is judged from the bottom.
     sample = [re.sub(r'"[^"]*"', "0", line[:2000]) for line in lines if line.strip()][-25:]
     for delimiter, pattern in _DELIMITERS.items():
