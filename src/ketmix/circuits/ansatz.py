@@ -16,7 +16,7 @@ _CZ = np.array([1, 1, 1, -1])
 
 
 @functools.cache
-def _groups(width: int, wires: tuple[int, ...]) -> np.ndarray:
+def index_groups(width: int, wires: tuple[int, ...]) -> np.ndarray:
     """Indices (values of `wires`, first most significant) by (values of the other wires)."""
     tensor = np.arange(2**width).reshape((2,) * width)
     axes = [width - 1 - wire for wire in wires]
@@ -25,7 +25,7 @@ def _groups(width: int, wires: tuple[int, ...]) -> np.ndarray:
 
 def apply(gate: np.ndarray, wires: tuple[int, ...], columns: np.ndarray) -> np.ndarray:
     """`gate` on `wires` of each column; a stack of gates gives a stack of results."""
-    groups = _groups(len(columns).bit_length() - 1, wires)
+    groups = index_groups(len(columns).bit_length() - 1, wires)
     moved = gate @ columns[groups].reshape(len(groups), -1)
     result = np.empty((*gate.shape[:-2], *columns.shape), dtype=complex)
     result[..., groups, :] = moved.reshape(*gate.shape[:-2], *groups.shape, -1)
@@ -125,7 +125,7 @@ class Ansatz:
         """The derivative for each angle of 2 Re <gradient, output>, where the output is `columns`."""
         slopes = []
         for wires, gate in reversed(self.gates):
-            groups = _groups(self.width, wires)
+            groups = index_groups(self.width, wires)
             columns = apply(dagger(gate[0]), wires, columns)
             local = (
                 gradient[groups].reshape(len(groups), -1).conj()

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from ketmix.circuits.ansatz import Ansatz, Pair, least_squares
+from ketmix.circuits.ansatz import Ansatz, Pair, index_groups, least_squares
 from ketmix.compression.problem import Problem
 from ketmix.core.checks import Progress
+from ketmix.core.linalg import gram
+from ketmix.core.metrics import entropies
 
 MAX_COLUMNS = 64
 PATIENCE = 24
@@ -23,6 +25,8 @@ class Packer:
         self._latent, self._pairs, self._rng = problem.latent, pairs, rng
         self._enough = 1.002 * problem.spectrum[problem.latent : kept].sum() + 1e-16
         self._steps = 0
+        # Most CNOTs are tried between the qubits that the states correlate most, such as neighbours.
+        self._close = sorted(pairs, key=self._shared_information)[1 - len(problem.basis).bit_length() :]
         d, free = len(problem.basis), min(kept, problem.latent)
         self.most_cnots = free * (d - problem.latent) * 3 // 5 + 4
         """More than the unitary has parameters for."""
@@ -33,7 +37,15 @@ class Packer:
         return 3e5 * angles + angles * d * s * (2 * angles + 12 * d + 200) + angles**3
 
     def _pair(self) -> Pair:
-        return self._pairs[self._rng.integers(len(self._pairs))]
+        pairs = self._close if self._rng.random() < 0.75 else self._pairs
+        return pairs[self._rng.integers(len(pairs))]
+
+    def _shared_information(self, pair: Pair) -> float:
+        def entropy(*wires: int) -> float:
+            groups = index_groups(len(self._columns).bit_length() - 1, wires)
+            return float(entropies(gram(self._columns[groups].reshape(len(groups), -1).T)))
+
+        return entropy(pair[0]) + entropy(pair[1]) - entropy(*pair)
 
     def _settle(self, start: Ansatz, steps: int, stall: float) -> tuple[Ansatz, float]:
         ansatz, error, taken = least_squares(
@@ -57,19 +69,15 @@ class Packer:
             return error > self._enough and self._steps < limit
 
         while not found or going(min(error for _, error in found)):
-            best, error = None, np.inf
-            for _ in range(6):
+            starts: list[tuple[Ansatz, float]] = []
+            while not starts or (len(starts) < 6 and going(starts[-1][1])):
                 layout = tuple(self._pair() for _ in range(cnots))
-                trial, value = self._settle(Ansatz.random(width, layout, rng), 40, 0.03)
-                if best is None or value < error:
-                    best, error = trial, value
-                if not going(error):
-                    break
+                starts.append(self._settle(Ansatz.random(width, layout, rng), 40, 0.03))
+            best, error = min(starts, key=lambda pair: pair[1])
             idle = 0
             while cnots and idle < PATIENCE and going(error):
-                moved = best.without(rng.integers(cnots)).inserted(
-                    rng.integers(cnots), self._pair()
-                )
+                old, new = rng.integers(cnots, size=2).tolist()
+                moved = best.without(old).inserted(new, self._pair())
                 trial, value = self._settle(moved, 25, 0.05)
                 idle = 0 if value < 0.99 * error else idle + 1
                 if value < error:

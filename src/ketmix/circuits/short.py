@@ -14,7 +14,8 @@ from ketmix.core.checks import Progress
 from ketmix.core.lbfgs import Lbfgs
 from ketmix.core.linalg import dagger
 
-WORK = 4e10
+WORK = 3e10
+"""Operations for the search on up to five qubits. Beyond, with far more layouts, it gets six times that."""
 MAX_STEP_WORK = 2e11
 MAX_ANCILLA_WIDTH = 6
 
@@ -50,7 +51,7 @@ def shorten(
         raise checks.TooLargeError(
             f"optimising {cnots} CNOTs on {n} qubits is past the limit; lower max_cnots"
         )
-    packed = packer.search(packing, WORK * effort, progress)
+    packed = packer.search(packing, WORK * effort * (6 if n > 5 else 1), progress)
     best = _polish(problem, packed, packed, 200 * effort)
     # Ancillas at most halve the loss of an ideal packing, so they pay only once that is near.
     if max(widths) > MAX_ANCILLA_WIDTH or not 1 - optimum + 1e-9 < best.infidelity < 4 * (
