@@ -1,6 +1,7 @@
-"""Every public feature, through Python and the command line, on fresh inputs of a usual size and ten times that.
+"""Every feature, in Python and on the command line, on fresh inputs of two sizes.
 
-Each row runs in its own process. Python rows time the call alone, and command rows the whole process.
+Each row runs in its own process. Python rows time the call alone, and command rows the whole
+process.
 """
 
 import argparse
@@ -15,7 +16,10 @@ from common import decaying_kets, ketmix, watched
 
 import ketmix as km
 
-SETUP = "import time, numpy as np, ketmix as km; x = {scale}; {setup}; t = time.perf_counter(); {call}; print(time.perf_counter() - t)"
+SETUP = (
+    "import time, numpy as np, ketmix as km; x = {scale}; {setup}; t = time.perf_counter(); "
+    "{call}; print(time.perf_counter() - t)"
+)
 STATES, RESULT = "s = km.read_states('states.npy')", "r = km.load('result.npz')"
 COUNTS, POSTERIOR = "c = km.read_counts('counts.csv')", "p = km.load('posterior.npz')"
 PRIOR = "s = km.sources.random_states('bures', 5, 10_000 * x, 0)"
@@ -24,11 +28,20 @@ PYTHON = {
     "read_counts, CSV": ("pass", "km.read_counts('counts.csv')"),
     "random_states": ("pass", PRIOR),
     "ising": ("pass", "km.sources.ising(10, np.linspace(0.3, 2, 20 * x))"),
-    "images": ("i = np.random.default_rng(0).random((2000 * x, 28, 28))", "km.sources.images(i, 4, 2)"),
+    "images": (
+        "i = np.random.default_rng(0).random((2000 * x, 28, 28))",
+        "km.sources.images(i, 4, 2)",
+    ),
     "compress": (STATES, "km.compress(s, 2)"),
     "compress, no ancillas": (STATES, "km.compress(s, 2, 0, 2)"),
-    "compress, mixed states": ("s = km.sources.random_states('mixed-rank', 8, 2000 * x, 0)", "km.compress(s, 1)"),
-    "compress, few wide states": ("s = km.sources.ising(9, np.linspace(0.3, 2, 20 * x))", "km.compress(s, 2)"),
+    "compress, mixed states": (
+        "s = km.sources.random_states('mixed-rank', 8, 2000 * x, 0)",
+        "km.compress(s, 1)",
+    ),
+    "compress, few wide states": (
+        "s = km.sources.ising(9, np.linspace(0.3, 2, 20 * x))",
+        "km.compress(s, 2)",
+    ),
     "compress, training": (STATES, "km.compress(s, 1, method=km.Training(5))"),
     "keep_and_reset": (STATES, "km.keep_and_reset(s, 2)"),
     "best_decoder": (RESULT, "km.best_decoder(r.source, r.encoder)"),
@@ -44,12 +57,24 @@ PYTHON = {
     "maximum_likelihood": (COUNTS, "km.maximum_likelihood(c)"),
     "estimate": (COUNTS, "km.estimate(c)"),
     "estimate, Bures": (COUNTS, "km.estimate(c, 'bures')"),
-    "estimate, finite prior": (COUNTS + "; s = km.sources.random_states('haar', c.dim, 10_000, 0)", "km.estimate(c, s)"),
+    "estimate, finite prior": (
+        COUNTS + "; s = km.sources.random_states('haar', c.dim, 10_000, 0)",
+        "km.estimate(c, s)",
+    ),
     "a posterior's figures": (POSTERIOR, "km.summarize(p, target=np.load('target.npy'))"),
     "average_fidelity": (PRIOR, "km.average_fidelity(s, experiments=200)"),
-    "average_fidelity, optimal": (PRIOR, "km.average_fidelity(s, experiments=50, estimator='optimal')"),
-    "average_fidelity, continuous": ("pass", "km.average_fidelity('bures', 'mub', 10 * x, 50, dim=3)"),
-    "FinitePosterior": (PRIOR + "; p = km.FinitePosterior(s)", "[p.update(np.eye(5), i % 5) for i in range(100)]"),
+    "average_fidelity, optimal": (
+        PRIOR,
+        "km.average_fidelity(s, experiments=50, estimator='optimal')",
+    ),
+    "average_fidelity, continuous": (
+        "pass",
+        "km.average_fidelity('bures', 'mub', 10 * x, 50, dim=3)",
+    ),
+    "FinitePosterior": (
+        PRIOR + "; p = km.FinitePosterior(s)",
+        "[p.update(np.eye(5), i % 5) for i in range(100)]",
+    ),
     "pretty_good_measurement": (PRIOR, "km.pretty_good_measurement(s).bayes_estimates()"),
     "petz_recovery": (RESULT, "km.petz_recovery(r.encoder, r.source.mean)"),
     "design": ("pass", "km.design('clifford', 8 if x == 1 else 16)"),
@@ -70,7 +95,7 @@ COMMANDS = [
 
 
 def prepare(folder, scale, rng):
-    """2,000 or 20,000 states on four qubits; counts on four qubits, or five for six times the cells."""
+    """2,000 or 20,000 states on four qubits; counts on four qubits or on five."""
     kets, n = decaying_kets(rng, 2000 * scale, 4, 0.8), 4 + (scale > 1)
     np.save(folder / "states.npy", kets)
     np.savetxt(folder / "states.csv", kets, delimiter=",")
@@ -79,10 +104,14 @@ def prepare(folder, scale, rng):
     ket, rho = families.make(rng, n, "random", "damping")
     np.save(folder / "target.npy", ket)
     table = families.measure(rng, rho, 1000 * scale)
-    lines = [f"{name},{x:0{n}b},{table[name][x]}" for name, x in itertools.product(table, range(2**n))]
+    lines = [
+        f"{name},{x:0{n}b},{table[name][x]}" for name, x in itertools.product(table, range(2**n))
+    ]
     (folder / "counts.csv").write_text("\n".join(["basis,outcome,count", *lines]))
     km.save(km.estimate(km.Counts.from_pauli(table)), folder / "posterior.npz")
-    (folder / "plan.toml").write_text('task = "compress"\nstates = "states.npy"\nk = [1, 2, 3]\nseed = [0, 1]')
+    (folder / "plan.toml").write_text(
+        'task = "compress"\nstates = "states.npy"\nk = [1, 2, 3]\nseed = [0, 1]'
+    )
 
 
 def main():
@@ -90,7 +119,10 @@ def main():
     parser.add_argument("--only", default="", help="run the rows whose names hold this text")
     only = parser.parse_args().only
     for arguments in ["-c", "import numpy"], ["-c", "import ketmix"], ["-m", "ketmix", "--help"]:
-        print(f"{' '.join(arguments):60} {min(watched([sys.executable, *arguments])[0] for _ in range(5)):6.2f} s")
+        print(
+            f"{' '.join(arguments):60} "
+            f"{min(watched([sys.executable, *arguments])[0] for _ in range(5)):6.2f} s"
+        )
     with tempfile.TemporaryDirectory() as root:
         folders = {scale: Path(root, str(scale)) for scale in (1, 10)}
         for scale, folder in folders.items():
@@ -103,7 +135,9 @@ def main():
                     code = SETUP.format(scale=scale, setup=PYTHON[name][0], call=PYTHON[name][1])
                     _, peak, seconds = watched([sys.executable, "-c", code], folder)
                 else:
-                    seconds, peak, _ = ketmix(*name.format(size=10_000 * scale).split(), folder=folder)
+                    seconds, peak, _ = ketmix(
+                        *name.format(size=10_000 * scale).split(), folder=folder
+                    )
                 line += f" {float(seconds):6.2f} s {peak:5.2f} GB"
             print(line, flush=True)
 

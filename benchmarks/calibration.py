@@ -1,4 +1,4 @@
-"""Simulation-based calibration: a truth drawn from the prior must rank uniformly among the draws."""
+"""Simulation-based calibration: a truth drawn from the prior must rank uniformly."""
 
 import families
 import loky
@@ -46,7 +46,8 @@ def ranks(case):
 def main():
     pool = loky.get_reusable_executor(env={"OPENBLAS_NUM_THREADS": "1"})
     print(
-        "Kolmogorov-Smirnov p for a population, a coherence, the likelihood, purity, least eigenvalue"
+        "Kolmogorov-Smirnov p for a population, a coherence, the likelihood, purity, "
+        "least eigenvalue"
     )
     for prior in "hilbert-schmidt", "bures", "haar":
         for n, shots in (1, 10), (2, 100), (3, 20):

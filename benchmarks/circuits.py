@@ -1,4 +1,4 @@
-"""CNOT counts against Qiskit's synthesis, and short circuits against PennyLane's training. One thread."""
+"""CNOT counts against Qiskit's synthesis, and short circuits against PennyLane's. One thread."""
 
 from dataclasses import replace
 
@@ -20,7 +20,10 @@ def qiskit_cnots(channel, width):
     circuit = QuantumCircuit(width)
     circuit.append(Isometry(channel.stinespring(), 0, 0), range(width))
     shannon = qs_decomposition(channel.unitary(2**width // channel.shape[2]))
-    return min(transpile(c, basis_gates=["u", "cx"], optimization_level=1).count_ops()["cx"] for c in (circuit, shannon))
+    return min(
+        transpile(c, basis_gates=["u", "cx"], optimization_level=1).count_ops()["cx"]
+        for c in (circuit, shannon)
+    )
 
 
 def exact(rng):
@@ -33,11 +36,15 @@ def exact(rng):
         seconds, static = timed(km.to_circuits, result, rng=rng)
         dynamic = km.to_circuits(result, True, rng=rng)
         error = max(abs(c.fidelity - result.fidelity) for c in (static, dynamic))
-        print(f"({n}, {k}): {qiskit_cnots(result.encoder, n + k)}, {static.cnots[0]}, {dynamic.cnots[0]}; {seconds:.1f}; {error:.0e}", flush=True)
+        print(
+            f"({n}, {k}): {qiskit_cnots(result.encoder, n + k)}, {static.cnots[0]}, "
+            f"{dynamic.cnots[0]}; {seconds:.1f}; {error:.0e}",
+            flush=True,
+        )
 
 
 def pennylane(train, test, k, cnots, rng):
-    """Layers of RY and of CZ in a brick ring, or CNOT along a line, trained to empty the spare qubits."""
+    """Layers of RY and of CZ in a brick ring, or CNOT in a line, trained to empty the trash."""
     n = train.shape[1].bit_length() - 1
     ring = cnots % n == 0 and cnots % (n - 1)
     layers = cnots // (n // 2 if ring else n - 1)
@@ -79,8 +86,10 @@ def short(rng):
             runs["PennyLane"] = [timed(pennylane, train, test, k, cnots, rng) for _ in range(5)]
         for tool, (seconds, values) in ((tool, np.transpose(r)) for tool, r in runs.items()):
             print(
-                f"{name}, k = {k}, {cnots} CNOTs, {tool}: {np.median(seconds):.1f} s, held-out 1 - F "
-                f"{values.min():.1e} best, {np.median(values):.1e} median, {values.max():.1e} worst",
+                f"{name}, k = {k}, {cnots} CNOTs, {tool}: {np.median(seconds):.1f} s, "
+                "held-out 1 - F "
+                f"{values.min():.1e} best, {np.median(values):.1e} median, "
+                f"{values.max():.1e} worst",
                 flush=True,
             )
 

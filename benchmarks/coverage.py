@@ -43,7 +43,8 @@ def main():
     pool = loky.get_reusable_executor(env={"OPENBLAS_NUM_THREADS": "1"})
     totals = []
     print(
-        "n shots target  noise            fidelity purity entropy negativity  spread/linear  unconverged  seconds"
+        "n shots target  noise            fidelity purity entropy negativity  spread/linear  "
+        "unconverged  seconds"
     )
     for n, shots, kind in itertools.product(options.qubits, options.shots, kinds):
         results = np.array(
@@ -55,7 +56,8 @@ def main():
         )
         totals.append([*hits, spread / linear if linear > 1e-6 else np.nan])
         print(
-            f"{n} {shots:5} {kind[0]:7} {kind[1]:16} {hits[0]:8.0f} {hits[1]:6.0f} {hits[2]:7.0f} {hits[3]:10.0f}"
+            f"{n} {shots:5} {kind[0]:7} {kind[1]:16} {hits[0]:8.0f} {hits[1]:6.0f} "
+            f"{hits[2]:7.0f} {hits[3]:10.0f}"
             f" {totals[-1][4]:14.2f} {(1 - converged) * options.trials:12.0f} {seconds:8.2f}",
             flush=True,
         )
@@ -63,7 +65,8 @@ def main():
         ["fidelity", "purity", "entropy", "negativity"], np.transpose(totals), strict=False
     ):
         print(
-            f"{name}: {column.mean() / options.trials:.1%} overall, least {column.min():.0f} of {options.trials}"
+            f"{name}: {column.mean() / options.trials:.1%} overall, least {column.min():.0f} "
+            f"of {options.trials}"
         )
     print(f"spread over linear inversion's: at most {np.nanmax(np.transpose(totals)[4]):.2f}")
 

@@ -47,7 +47,8 @@ def main():
             # Where the truth is always singled out, both spreads are rounding noise.
             spread = (study.values.std(ddof=1) + 1e-4) / (values.std(ddof=1) + 1e-4)
             print(
-                f"{kind:16} {d:2} {ours * 1e3:10.1f} {np.median(theirs) * 1e3:9.0f} {ratios[-1]:6.0f}"
+                f"{kind:16} {d:2} {ours * 1e3:10.1f} {np.median(theirs) * 1e3:9.0f} "
+                f"{ratios[-1]:6.0f}"
                 f" {study.mean:13.4f} {values.mean():7.4f} {spread:13.2f}",
                 flush=True,
             )

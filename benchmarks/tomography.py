@@ -49,7 +49,8 @@ def accuracy(rng):
     for n in 3, 4, 5:
         ours, theirs = infidelities(rng, n, ("ghz", "white 5%"), 10 if n < 5 else 2)
         print(
-            f"{n} qubits, GHZ with 5% white noise: {ours:.4f} against {theirs:.4f}, ratio {ours / theirs:.2f}"
+            f"{n} qubits, GHZ with 5% white noise: {ours:.4f} against {theirs:.4f}, ratio "
+            f"{ours / theirs:.2f}"
         )
     ratios = []
     for n in 3, 4:
@@ -94,7 +95,8 @@ def large(rng, sizes):
                 "estimate", "counts.json", "--target", "target.npy", "--seed", 0, folder=folder
             )
             print(
-                f"{n} qubits, {kind}: {seconds:.1f} s, {peak:.2f} GB, {found['fidelity']['mean']:.4f} "
+                f"{n} qubits, {kind}: {seconds:.1f} s, {peak:.2f} GB, "
+                f"{found['fidelity']['mean']:.4f} "
                 f"+- {found['fidelity']['std']:.4f} for a true {(ket.conj() @ rho @ ket).real:.4f}",
                 flush=True,
             )

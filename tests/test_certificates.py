@@ -6,7 +6,6 @@ import pytest
 import reference as ref
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from qiskit import quantum_info as qi
 
 import ketmix as km
@@ -43,7 +42,9 @@ def test_the_second_level_closes_the_near_reference_gap(tmp_path):
     assert 0 <= certificate.upper_bound - (1 - 0.1 * 2 / 3 - 0.01 / 6) < 1e-4
     km.save(certificate, tmp_path / "bound.npz")
     assert "second level" in km.load(tmp_path / "bound.npz").method
-    weakened = replace(certificate.dual, transposes=tuple(0.9 * t for t in certificate.dual.transposes))
+    weakened = replace(
+        certificate.dual, transposes=tuple(0.9 * t for t in certificate.dual.transposes)
+    )
     with pytest.raises(ValueError, match="invalid"):
         replace(certificate, dual=weakened).verify()
 
@@ -61,18 +62,25 @@ def test_real_round_trips_obey_the_second_level(rng, s):
         return sum(np.kron(np.kron(d[i], e[j]), e[k]) for i, j, k in words)
 
     axes, cycles = (1, 2, 3), [(1, 2, 3), (2, 3, 1), (3, 1, 2)]
-    x = pack(np.array([
-        product((0, 0, 0)),
-        product(*((a, a, 0) for a in axes)) / 3,
-        product(*((a, 0, a) for a in axes)) / 3,
-        product(*((0, a, a) for a in axes)) / 3,
-        (product(*cycles) - product(*(c[::-1] for c in cycles))) / 6,
-    ])).ravel()
+    x = pack(
+        np.array(
+            [
+                product((0, 0, 0)),
+                product(*((a, a, 0) for a in axes)) / 3,
+                product(*((a, 0, a) for a in axes)) / 3,
+                product(*((0, a, a) for a in axes)) / 3,
+                (product(*cycles) - product(*(c[::-1] for c in cycles))) / 6,
+            ]
+        )
+    ).ravel()
     extension = Extension(s)
     matrix, right = extension.equalities()
     assert np.allclose(matrix @ x, right)
     assert np.allclose(extension.swap() @ x, x)
-    spectra = [np.linalg.eigvalsh(unpack(block @ x)) for block in extension.blocks() + extension.transposes()]
+    spectra = [
+        np.linalg.eigvalsh(unpack(block @ x))
+        for block in extension.blocks() + extension.transposes()
+    ]
     assert min(values[0] for values in spectra) > -1e-12
     assert 4 * spectra[0].sum() + 2 * spectra[1].sum() == pytest.approx(2 * s**2)
     squares = 4 * spectra[0] @ spectra[0] + 2 * spectra[1] @ spectra[1]

@@ -19,7 +19,7 @@ PNG = b"\x89PNG"
 
 @pytest.fixture
 def ketmix(tmp_path, monkeypatch, capsys, rng):
-    """Runs a command beside states.npy and test.npy, checks its exit status and returns its output."""
+    """Runs a command beside states.npy and test.npy, checks its status and returns its output."""
     monkeypatch.chdir(tmp_path)
     kets = ref.kets(rng, 30, 8, 1.5)
     np.save("states.npy", kets[:20])
@@ -119,7 +119,8 @@ def test_an_unconverged_estimate_fails_the_command(ketmix, monkeypatch):
 def test_simulate(ketmix):
     np.save("z.npy", np.eye(3)[None])
     figures = ketmix(
-        "simulate -d 3 -m mub -m z.npy -N 1,8 --experiments 32 --json --seed 0 -o s.npz --plot s.png"
+        "simulate -d 3 -m mub -m z.npy -N 1,8 --experiments 32 --json --seed 0 -o s.npz "
+        "--plot s.png"
     )
     one, many, _, blind = (study["fidelity"] for study in figures["studies"])
     assert one == pytest.approx(6 / 16, abs=1e-3)

@@ -197,7 +197,7 @@ def test_bad_states_name_the_cause(write, content, cause):
 
 
 def kwiat_text(detectors):
-    """Exact counts with uneven times and intensities, and accidentals, in Quantum-Tomography's rows."""
+    """Exact counts with uneven times, intensities and accidentals, in Quantum-Tomography's rows."""
     rows, intensities = [], []
     for index, (a, b) in enumerate(
         (a, b) for a in "HDRV"[: 5 - detectors] for b in "HDRV"[: 5 - detectors]

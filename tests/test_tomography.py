@@ -128,7 +128,9 @@ def test_the_mean_state_learns_local_errors(rng, error):
     rho = ref.outer(ket) + 0.03 * ref.apply(jumps, ref.outer(ket))
     rho /= rho.trace()
     counts = km.Counts.from_pauli(ref.pauli_counts(rng, rho, 1000))
-    assert 1 - km.fidelity(km.estimate(counts, rng=0).mean, rho) < 0.6 * (1 - km.fidelity(km.maximum_likelihood(counts), rho))
+    assert 1 - km.fidelity(km.estimate(counts, rng=0).mean, rho) < 0.6 * (
+        1 - km.fidelity(km.maximum_likelihood(counts), rho)
+    )
 
 
 def test_a_pure_state_is_inside_its_interval(rng):

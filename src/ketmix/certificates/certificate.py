@@ -104,7 +104,8 @@ class Certificate(Printable):
             ) from error
         if not self.upper_bound >= proved - ROUNDING / 2:
             raise ValueError(
-                f"the certificate is invalid: it claims {self.upper_bound!r} and proves only {proved!r}"
+                f"the certificate is invalid: it claims {self.upper_bound!r} and proves "
+                f"only {proved!r}"
             )
         return proved
 

@@ -25,7 +25,8 @@ def certify(
     encoder_ancillas: int | None = None,
     decoder_ancillas: int | None = None,
     *,
-    tolerance: float = 1e-3, progress: Progress = None,
+    tolerance: float = 1e-3,
+    progress: Progress = None,
 ) -> Certificate:
     """A proved upper bound on the fidelity through `k` qubits.
 

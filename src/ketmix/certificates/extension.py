@@ -1,4 +1,4 @@
-"""The second level of the hierarchy of Berta, Borderi, Fawzi and Scholz (arXiv:1810.12197), for k = 1.
+"""The second level of Berta, Borderi, Fawzi and Scholz's bounds (arXiv:1810.12197), for k = 1.
 
 A real round trip uses one encoder, which could be copied. So there is an operator X: the Choi
 matrices of the decoder (party 0) and of two encoders (parties 1 and 2), multiplied and averaged
@@ -103,7 +103,7 @@ class Extension:
         return [block for party in FLIPS for block in self.blocks(party)]
 
     def most(self, gain: np.ndarray, equal: np.ndarray, positive: list[np.ndarray]) -> float:
-        """A bound on gain . (J, Y), from multipliers for the equalities and for the `transposes`."""
+        """A bound on gain . (J, Y), from multipliers for the equalities and the `transposes`."""
         matrix, right = self.equalities()
         total = self.round_trip().T @ gain - matrix.T @ equal
         for block, multiplier in zip(self.transposes(), positive, strict=True):

@@ -38,7 +38,7 @@ class Narrowest(Compression):
 
     @property
     def verdicts(self) -> np.ndarray:
-        """For each cell: it "reaches" the goal, it is proved "ruled out", or it was only "not found"."""
+        """Each cell "reaches" the goal, is proved "ruled out", or was only "not found"."""
         return _verdicts(self.grid, self.bounds, self.grid[-1, -1] - self.tolerance)
 
     @property
@@ -73,7 +73,8 @@ class Narrowest(Compression):
 class Smallest(Compression):
     """The smallest k found that reaches `goal`.
 
-    tried, bounds: for 1..k, the best fidelity found (0 if there was no need to try) and a proved bound.
+    tried, bounds: for 1..k, the best fidelity found (0 if there was no need to try) and a proved
+        bound.
     """
 
     tried: np.ndarray = field(kw_only=True)
@@ -178,5 +179,6 @@ def smallest_k(
     found = f"; the best found is {tried.max():.6f}" if tried.any() else ""
     most = bounds[: n - 1].max(initial=0)
     raise ValueError(
-        f"fidelity was {fidelity}, and no k below n = {n} reached it: none can exceed {most:.6f}{found}"
+        f"fidelity was {fidelity}, and no k below n = {n} reached it: none can exceed "
+        f"{most:.6f}{found}"
     )

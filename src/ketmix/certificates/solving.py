@@ -16,7 +16,7 @@ from ketmix.core.linalg import pack, unpack
 
 
 def hermitian_cone(size: int) -> Any:
-    """The orthogonal map from a `pack`ed matrix to SCS's layout of the complex semidefinite cone."""
+    """The orthogonal map from a `pack`ed matrix to SCS's complex semidefinite cone."""
     from scipy import sparse
 
     columns, rows = np.triu_indices(size)
@@ -37,7 +37,7 @@ def hermitian_cone(size: int) -> Any:
 def _multipliers(
     gain: np.ndarray, equalities: Any, right: np.ndarray, positive: list[Any], iterations: int
 ) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-    """Ever better multipliers for the equalities and the positive matrices, in maximising gain . x."""
+    """Ever better multipliers for the equalities and the cones, in maximising gain . x."""
     import scs
     from scipy import sparse
 

@@ -1,4 +1,4 @@
-"""Exact circuits for isometries, by cosine-sine decompositions. Wires are listed lowest bit first."""
+"""Exact circuits for isometries, by cosine-sine decompositions. Wires go lowest bit first."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ def multiplex(
     controls: list[int],
     discarded: bool = False,
 ) -> None:
-    """Apply unitaries[x] to `wires` when `controls` hold x, up to any unitary on `discarded` wires."""
+    """Apply unitaries[x] to `wires` when `controls` hold x, up to a unitary if `discarded`."""
     from scipy.linalg import schur
 
     if not controls:

@@ -122,7 +122,7 @@ class Ansatz:
         return np.concatenate(slopes)
 
     def pull_back(self, columns: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The derivative for each angle of 2 Re <gradient, output>, where the output is `columns`."""
+        """The derivative for each angle of 2 Re <gradient, output>, for the output `columns`."""
         slopes = []
         for wires, gate in reversed(self.gates):
             groups = index_groups(self.width, wires)

@@ -75,9 +75,9 @@ def _candidates(kraus: np.ndarray, rng: np.random.Generator) -> Iterator[Any]:
     else:
         analytic.isometry(circuit, kraus.reshape(-1, input_dim), wires[:inputs], wires[inputs:])
     yield circuit
-    if numeric.parameters(*kraus.shape) <= numeric.MAX_PARAMETERS:
-        if fitted := numeric.fit(kraus, circuit.num_nonlocal_gates() - 1, rng):
-            yield fitted.circuit()
+    small = numeric.parameters(*kraus.shape) <= numeric.MAX_PARAMETERS
+    if small and (fitted := numeric.fit(kraus, circuit.num_nonlocal_gates() - 1, rng)):
+        yield fitted.circuit()
 
 
 def dynamic(channel: Channel, rng: np.random.Generator) -> Any:

@@ -25,8 +25,11 @@ class Packer:
         self._latent, self._pairs, self._rng = problem.latent, pairs, rng
         self._enough = 1.002 * problem.spectrum[problem.latent : kept].sum() + 1e-16
         self._steps = 0
-        # Most CNOTs are tried between the qubits that the states correlate most, such as neighbours.
-        self._close = sorted(pairs, key=self._shared_information)[1 - len(problem.basis).bit_length() :]
+        # Most CNOTs are tried between the qubits that the states correlate most, such as
+        # neighbours.
+        self._close = sorted(pairs, key=self._shared_information)[
+            1 - len(problem.basis).bit_length() :
+        ]
         d, free = len(problem.basis), min(kept, problem.latent)
         self.most_cnots = free * (d - problem.latent) * 3 // 5 + 4
         """More than the unitary has parameters for."""

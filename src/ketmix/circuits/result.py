@@ -62,7 +62,10 @@ class Circuits(Printable):
 
         index = ROLES.index(checks.choice("role", role, ROLES))
         version, rest = qasm3.dumps(getattr(self, role), disable_constants=True).split("\n", 1)
-        return f"{version}\n// {role}: {self._describe(index)}\n// Other qubits start in |0> and are discarded.\n{rest}"
+        return (
+            f"{version}\n// {role}: {self._describe(index)}\n// Other qubits start in |0> and are "
+            f"discarded.\n{rest}"
+        )
 
     def _describe(self, index: int) -> str:
         shape, run = self.compression.architecture, self.runs[index]
@@ -73,10 +76,16 @@ class Circuits(Printable):
         ]
         circuit = getattr(self, ROLES[index])
         cnots = f"{run.cnots} CNOTs{' a shot' * bool(circuit.num_clbits)}"
-        return f"{ends[index]} to {ends[index + 1]}; {circuit.num_qubits} qubits, {cnots}, depth {run.depth}"
+        return (
+            f"{ends[index]} to {ends[index + 1]}; {circuit.num_qubits} qubits, {cnots}, "
+            f"depth {run.depth}"
+        )
 
     def headline(self) -> str:
-        return f"Circuits of {self.cnots[0]} and {self.cnots[1]} CNOTs keep {self.compression.objective} {self.fidelity:.6f}."
+        return (
+            f"Circuits of {self.cnots[0]} and {self.cnots[1]} CNOTs keep "
+            f"{self.compression.objective} {self.fidelity:.6f}."
+        )
 
     def rows(self) -> list[tuple[str, str]]:
         return [

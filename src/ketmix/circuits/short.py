@@ -15,7 +15,7 @@ from ketmix.core.lbfgs import Lbfgs
 from ketmix.core.linalg import dagger
 
 WORK = 3e10
-"""Operations for the search on up to five qubits. Beyond, with far more layouts, it gets six times that."""
+"""Operations for the search up to five qubits. Wider ones have more layouts, and get sixfold."""
 MAX_STEP_WORK = 2e11
 MAX_ANCILLA_WIDTH = 6
 

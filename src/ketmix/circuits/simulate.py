@@ -41,7 +41,7 @@ def simulate(circuit: Any, input_dim: int, output_dim: int) -> Run:
 def distance(first: Channel, second: Channel) -> float:
     """The Frobenius distance between two channels' Choi matrices, without forming them."""
     rows = np.concatenate([first.kraus, second.kraus]).reshape(-1, first.kraus[0].size)
-    small = np.linalg.qr(rows.T, mode="r")
+    small = np.asarray(np.linalg.qr(rows.T, mode="r"))
     signs = np.repeat([1, -1], [first.shape[0], second.shape[0]])
     return float(np.linalg.norm((small * signs) @ small.conj().T))
 
@@ -72,7 +72,7 @@ def _run(circuit: Any, wires: Any, branches: list[_Branch]) -> list[_Branch]:
 
 
 def _advance(branch: _Branch, gates: list[tuple[np.ndarray, list[int]]]) -> _Branch:
-    """Gates on a few wires are multiplied together first, which is far cheaper on a wide circuit."""
+    """Gates on a few wires are multiplied together first, which a wide circuit repays."""
     if not gates:
         return branch
     wires = sorted({wire for _, on in gates for wire in on})

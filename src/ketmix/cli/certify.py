@@ -16,7 +16,9 @@ def certify(
     k: o.Latent,
     encoder_ancillas: o.EncoderAncillas = None,
     decoder_ancillas: o.DecoderAncillas = None,
-    tolerance: Annotated[float, Option(help="A larger gap calls for the slower second level.")] = 1e-3,
+    tolerance: Annotated[
+        float, Option(help="A larger gap calls for the slower second level.")
+    ] = 1e-3,
     sheet: o.Sheet = None,
     as_json: o.Json = False,
     out: o.Out = None,
@@ -25,6 +27,11 @@ def certify(
     outputs = Outputs(as_json, out, None, None, [states])
     with progress() as update:
         certificate = bounds.certify(
-            find_source(states, k, sheet), k, encoder_ancillas, decoder_ancillas, tolerance=tolerance, progress=update
+            find_source(states, k, sheet),
+            k,
+            encoder_ancillas,
+            decoder_ancillas,
+            tolerance=tolerance,
+            progress=update,
         )
     outputs.deliver(certificate, summarize(certificate), {})

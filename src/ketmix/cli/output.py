@@ -27,21 +27,21 @@ QUIET_SECONDS = 5
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Shows how far a run has come on standard error: live in a terminal, else a line now and then."""
+def progress() -> Iterator[Callable[..., None]]:
+    """Shows progress on standard error: live in a terminal, and otherwise a line now and then."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.text import Text
 
         with Console(stderr=True).status("") as status:
-            yield lambda line: status.update(Text(line))
+            yield lambda line, place="": status.update(Text(place + line))
         return
     last = time.monotonic()
 
-    def log(line: str) -> None:
+    def log(line: str, place: str = "") -> None:
         nonlocal last
         if time.monotonic() > last + QUIET_SECONDS:
-            print(line, file=sys.stderr, flush=True)
+            print(place + line, file=sys.stderr, flush=True)
             last = time.monotonic()
 
     yield log
@@ -64,7 +64,8 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any]) -> None
         folder = path.resolve().parent
         if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
             raise ValueError(
-                f"{path} cannot be written; it must name a file in a folder that exists and is writable"
+                f"{path} cannot be written; it must name a file in a folder that exists "
+                "and is writable"
             )
         if any(
             path.resolve() == other.resolve()
@@ -99,7 +100,7 @@ class Outputs:
         options: dict[str, Any],
         pictures: Callable[[], dict[str, Figure]] = dict,
     ) -> None:
-        """Print, then write, so that a failed write loses least. The first picture is the --plot."""
+        """Print, then write, so a failed write loses least. The first picture is the --plot."""
         seed = {"seed": options["seed"]} if "seed" in options else {}
         table = summary.table + [(name, str(value)) for name, value in seed.items()]
         show(replace(summary, table=table), summary.figures | seed, self.as_json)

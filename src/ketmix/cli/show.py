@@ -31,7 +31,8 @@ def show(
         test and not isinstance(result, Compression)
     ):
         raise ValueError(
-            f"--target goes with an estimate and --test with a compression; {path} holds a {type(result).__name__}"
+            f"--target goes with an estimate and --test with a compression; {path} holds a "
+            f"{type(result).__name__}"
         )
     state = find_target(target, result.counts.dim) if target else None
     states = find_source(test, result.k) if test else None

@@ -1,6 +1,7 @@
 """ketmix simulate"""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,8 @@ def simulate(
     size: Annotated[
         int | None,
         Option(
-            help="Draw this many states from a named prior, as the paper does, in place of the continuous prior."
+            help="Draw this many states from a named prior, as the paper does, in place of "
+            "the continuous prior."
         ),
     ] = None,
     measurements: Annotated[
@@ -33,7 +35,8 @@ def simulate(
         Option(
             "--measurement",
             "-m",
-            help=f"{', '.join(schemes.NAMES)}, or a .npy of bases or POVM elements. Repeat it to compare.  [default: haar]",
+            help=f"{', '.join(schemes.NAMES)}, or a .npy of bases or POVM elements. Repeat it "
+            "to compare.  [default: haar]",
         ),
     ] = None,
     copies: Annotated[
@@ -67,13 +70,14 @@ def simulate(
         found = {name: find_measurement(name) for name in names}
         task = given.loaded().drawn()
         for measurement in found.values():
-            # With no copies this costs nothing, and a bad measurement is refused before the others run.
+            # With no copies this costs nothing, and a bad measurement is refused before the others
+            # run.
             replace(task, measurement=measurement, shots=0, experiments=1).run()
         for name, measurement in found.items():
             for n in shots:
                 study = replace(task, measurement=measurement, shots=n).run(
-                    lambda line, place=f"{name}, N = {n}": update(f"{place}: {line}")
-                )  # type: ignore[misc]
+                    partial(update, place=f"{name}, N = {n}: ")
+                )
                 studies.append(replace(study, measurement=name))
     options = given.options() | {
         "dim": studies[0].dim,

@@ -196,7 +196,7 @@ def _cross_validate(
         problem = pose(source[np.setdiff1d(order, fold)], 2**shape.k)
         solution = Search(problem, shape, quick, rng, device, None).both()
         values.extend(
-            objective.term_fidelities(*source[fold].terms, *_channels(problem, shape, solution))
+            objective.term_fidelities(source[fold].terms[0], *_channels(problem, shape, solution))
         )
         scored.extend(fold)
         if len(scored) >= HELD_OUT_STATES:

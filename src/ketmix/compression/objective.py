@@ -16,7 +16,7 @@ from ketmix.core.ensemble import Term, moment_matrix
 from ketmix.core.linalg import dagger
 
 Blocks: TypeAlias = tuple[tuple[int, int], ...]
-"""(operators, height) for each block. Operators less than m high reach only the first latent states."""
+"""(operators, height) for each block. Those less than m high reach only the first latent states."""
 
 Gradients: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 """(encoder, decoder) to the fidelity's gradient for each."""
@@ -101,7 +101,7 @@ def state_gradients(
 
 
 def moment_gradients(transposed: Array, encoder: Array, decoder: Array) -> tuple[Array, Array]:
-    """Gradients from the transposed `moment_matrix`, in time independent of the number of states."""
+    """Gradients from the transposed `moment_matrix`, whatever the number of states."""
     xp = namespace(encoder)
     batch, _, s = encoder.shape
     m = decoder.shape[-1]

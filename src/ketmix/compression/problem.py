@@ -1,4 +1,4 @@
-"""A source as the solver sees it: inside the span of its states, in the average state's eigenbasis."""
+"""A source as the solver sees it: in the eigenbasis of its average state's support."""
 
 from dataclasses import dataclass
 

@@ -108,7 +108,7 @@ class Compression(Printable):
 
     @property
     def decoder_unitary(self) -> np.ndarray:
-        """V of Definition 3.1: latent then ancillas go in, output then discarded qubits come out."""
+        """V of Definition 3.1: latent then ancillas in, output then discarded qubits out."""
         return self.decoder.unitary(2**self.decoder_ancillas)
 
     def score(self, source: Any) -> float:

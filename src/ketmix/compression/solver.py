@@ -117,7 +117,7 @@ class Search:
         return min(objective.work(self.problem.rows, self.problem.span, blocks, decoders))
 
     def _blocks(self) -> Blocks:
-        """All the Kraus operators that can help or, past the budget, some in full and the rest as rows.
+        """All the Kraus operators that can help or, past the budget, some whole and some as rows.
 
         A row measures one direction and resets it, which is most of what the later operators of
         an optimal encoder do.
@@ -185,7 +185,7 @@ class Search:
     def _scales(
         self, blocks: Blocks, encoder: np.ndarray, decoder: np.ndarray, fixed: str, floor: float
     ) -> list[np.ndarray]:
-        """Column scales that even out the curvature, which follows the weight that a column carries."""
+        """Column scales that even out the curvature, which follows each column's weight."""
         spectrum, m = self.problem.spectrum, self.problem.latent
         inputs = np.concatenate([spectrum[:m], spectrum[m:] * spectrum[0]])
         if fixed == "encoder":

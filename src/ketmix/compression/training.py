@@ -21,8 +21,8 @@ class Training:
     """Section 4.1's protocol, as a method for `compress`.
 
     An exact source has no batches, and takes one step an epoch. `runs` train side by side from
-    different starts and shuffles, and the best is kept. The learning curves follow `monitor`, such as a test
-    set, or else the source.
+    different starts and shuffles, and the best is kept. The learning curves follow `monitor`, such
+    as a test set, or else the source.
     """
 
     epochs: int = 500
@@ -69,7 +69,7 @@ def train(
     device: Device,
     progress: Progress,
 ) -> tuple[Channel, Channel, np.ndarray, int]:
-    """The best run's encoder and decoder, every run's infidelity after each epoch, and the steps."""
+    """The best run's encoder and decoder, every run's learning curve, and the steps."""
     d, m, xp = 2**architecture.n, 2**architecture.k, device.xp
     blocks, decoders = ((architecture.encoder_operators, m),), architecture.decoder_operators
     widths = [m * architecture.encoder_operators, d * decoders]

@@ -57,7 +57,7 @@ class Device:
 
     def put(self, values: Any) -> Array:
         # PyTorch has no read-only arrays, so those are copied for it.
-        array = np.require(values, requirements="C" if self.xp is np else "CW")
+        array = np.require(values, requirements=["C"] if self.xp is np else ["C", "W"])
         return self.xp.asarray(array, device=self.handle)
 
 

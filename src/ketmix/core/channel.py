@@ -114,7 +114,7 @@ class Channel:
         return isometry.reshape(-1, input_dim)
 
     def unitary(self, ancilla_dim: int) -> np.ndarray:
-        """U such that the channel is: append |0> of `ancilla_dim`, apply U, keep the first factor."""
+        """U for the channel as: append |0> of `ancilla_dim`, apply U, keep the first factor."""
         _, output_dim, input_dim = self.shape
         size = input_dim * checks.integer("ancilla_dim", ancilla_dim, 1)
         if size % output_dim:
@@ -134,7 +134,7 @@ class Channel:
 def minimal_kraus(kraus: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
     flat = kraus.reshape(len(kraus), -1)
     if len(flat) > flat.shape[1]:
-        flat = np.linalg.qr(flat, mode="r")
+        flat = np.asarray(np.linalg.qr(flat, mode="r"))
     values, vectors = eigh_descending(flat @ dagger(flat))
     kept = vectors[:, support(values) & (values > tolerance)]
     return (dagger(kept) @ flat).reshape(-1, *kraus.shape[1:])

@@ -74,15 +74,6 @@ class Lbfgs:
     def keep(self, indices: list[int]) -> None:
         """Go on with these problems only."""
         chosen = like(self.point, indices)
-        for name in [
-            "point",
-            "value",
-            "_gradient",
-            "_moves",
-            "_changes",
-            "_inverse",
-            "_curvatures",
-            "_scale",
-            "_trust",
-        ]:
-            setattr(self, name, self._xp.take(getattr(self, name), chosen, axis=0))
+        for name, array in vars(self).items():
+            if isinstance(array, type(self.point)):
+                setattr(self, name, self._xp.take(array, chosen, axis=0))

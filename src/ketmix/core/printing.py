@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 
 class Printable(ABC):
-    """A result that shows as a sentence, a table and notes: in a terminal, a notebook or a report."""
+    """A result that shows as a sentence, a table and notes, in a terminal or a notebook."""
 
     @abstractmethod
     def headline(self) -> str:

@@ -12,7 +12,7 @@ from ketmix.estimation.priors import Prior
 
 @dataclass(frozen=True, eq=False)
 class Walkers:
-    """Where the chains are: W = F F^dagger for (chains, d, columns) factors F, and the bulk's log scale."""
+    """The chains' (chains, d, columns) factors F of W = F F^dagger, and their bulk's log scale."""
 
     factors: np.ndarray
     log_scales: np.ndarray

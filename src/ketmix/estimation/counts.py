@@ -16,7 +16,7 @@ from ketmix.estimation import frameworks, labels
 
 MAX_DIM = 256
 MAX_CELLS = 2**22
-"""The most outcomes, over all settings, including those of a product grid that were not measured."""
+"""The most outcomes, over all settings, counting a product grid's unmeasured ones."""
 MAX_COUNT = 1e15
 
 
@@ -90,7 +90,10 @@ class Counts:
             else f"dimension {self.dim}"
         )
         model = "multinomial" if self.multinomial else "Poisson"
-        return f"{self.total:,.0f} {model} counts in {self.exposure.any(axis=1).sum()} settings, {system}"
+        return (
+            f"{self.total:,.0f} {model} counts in {self.exposure.any(axis=1).sum()} "
+            f"settings, {system}"
+        )
 
     @staticmethod
     def from_pauli(table: Mapping[str, Any]) -> "Counts":
@@ -187,7 +190,8 @@ class Counts:
                 projectors
             ):
                 raise ValueError(
-                    f"{name} has shape {array.shape}; it must have one entry for each of the {len(projectors)} projectors"
+                    f"{name} has shape {array.shape}; it must have one entry for each of the "
+                    f"{len(projectors)} projectors"
                 )
             columns[name] = np.broadcast_to(array, len(projectors))
         exposure = columns["times"] * columns["efficiencies"]
@@ -198,11 +202,13 @@ class Counts:
             [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
         )
         check_size([effects.shape[-1]], len(effects))
-        cells = (
+        seen, exposed, background = (
             column[:, None].copy()
             for column in (columns["counts"], exposure, columns["accidentals"])
         )
-        return Counts((effects,), *cells, False, _subsystems(effects.shape[-1], dims))
+        return Counts(
+            (effects,), seen, exposed, background, False, _subsystems(effects.shape[-1], dims)
+        )
 
     @staticmethod
     def from_qiskit(experiment_data: Any) -> "Counts":
@@ -216,7 +222,7 @@ class Counts:
 
     @staticmethod
     def from_shadows(bits: Any, recipes: Any = None) -> "Counts":
-        """From PennyLane's `classical_shadow`: (shots, n) bits and recipes, or a `ClassicalShadow`."""
+        """From PennyLane's `classical_shadow`: bits and recipes, or a `ClassicalShadow`."""
         bits, recipes = frameworks.shadow_arrays(bits, recipes)
         n = bits.shape[1]
         check_size([2] * n, 0)
@@ -245,7 +251,8 @@ class Counts:
             matrices = np.array([matrices] * (1 if len(matrices) == outcomes else len(self.dims)))
         if matrices.shape[1] ** len(matrices) != outcomes:
             raise ValueError(
-                f"confusion has shape {np.shape(confusion)}, which does not fit {outcomes} outcomes a setting"
+                f"confusion has shape {np.shape(confusion)}, which does not fit {outcomes} "
+                "outcomes a setting"
             )
         if [site.shape[1] for site in effects] != [matrices.shape[1]] * len(matrices):
             checks.memory("correlated readout error", 64 * self.counts.size * self.dim**2)

@@ -30,7 +30,8 @@ class Debiaser:
         state = likelihood.at_best_rate(mean)
         self._expected = likelihood.expected(state)
         self._exposure = likelihood.exposure * trace(state)
-        # Without the floor, a single count in a cell thought nearly impossible would swing the result.
+        # Without the floor, a single count in a cell thought nearly impossible would swing the
+        # result.
         floor = 0.3 * min(1, self._expected[self._exposure > 0].mean())
         self._weights = self._exposure / (self._expected + floor)
 
@@ -39,7 +40,7 @@ class Debiaser:
         return born.adjoint(born(direction[None]) * self._weights * self._exposure)[0]
 
     def _solve(self, operator: np.ndarray) -> np.ndarray:
-        """(information + 1)^-1 operator, by conjugate gradients. The 1 stands for a state's size."""
+        """(information + 1)^-1 operator, by conjugate gradients. The 1 is a state's size."""
         solution, residual, direction = np.zeros_like(operator), operator, operator
         size = first = np.vdot(residual, residual).real
         for _ in range(MAX_ITERATIONS):

@@ -75,7 +75,7 @@ def _subspaces(p: int, n: int, r: int) -> Iterator[np.ndarray]:
 
 
 def stabilizer_bases(d: int) -> np.ndarray:
-    """Every basis of stabilizer states, (count, d, d). The Clifford group gives each equally often."""
+    """Every basis of stabilizer states, (count, d, d). Cliffords give each equally often."""
     p, n = _prime_power(d, "the Clifford group")
     _check_size("the Clifford group", math.prod(p**j + 1 for j in range(1, n + 1)), d)
     bases = []
@@ -101,7 +101,8 @@ def local_pauli_bases(d: int) -> np.ndarray:
 DESIGNS = {
     # Pauli operators only permute and rephase the standard basis.
     "pauli-group": lambda d: np.eye(d, dtype=complex)[None],
-    # The Pauli group extended by SL(2, d) is a unitary 2-design, and its bases are the unbiased ones.
+    # The Pauli group extended by SL(2, d) is a unitary 2-design, and its bases are the unbiased
+    # ones.
     "2-design": mutually_unbiased_bases,
     "mub": mutually_unbiased_bases,
     "clifford": stabilizer_bases,

@@ -36,7 +36,7 @@ def _deviance(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 def goodness_of_fit(likelihood: Likelihood, state: np.ndarray) -> Fit:
-    """Compare the deviance at the maximum `state` with those of data simulated from it and refitted.
+    """Compare the deviance at the maximum `state` with those of refitted simulations of it.
 
     Counting degrees of freedom would be wrong where counts are few or the state is near pure.
     """

@@ -10,7 +10,7 @@ from ketmix.core import checks
 
 
 def qiskit_table(data: Any) -> tuple[dict[str, Counter[str]], np.ndarray | None]:
-    """Pauli counts with Qiskit's highest qubit first, and each qubit's confusion matrix if calibrated."""
+    """Pauli counts with Qiskit's highest qubit first, and any calibrated confusion matrices."""
     _require_pauli(getattr(data, "experiment", None))
     table: dict[str, Counter[str]] = defaultdict(Counter)
     calibration: dict[str, Counter[str]] = defaultdict(Counter)
@@ -56,7 +56,8 @@ def _require_pauli(experiment: Any) -> None:
         basis = getattr(part, "_meas_circ_basis", None)
         if basis is not None and type(basis).__name__ != "PauliMeasurementBasis":
             raise ValueError(
-                f"the experiment measures in {basis.name!r}, not the Pauli basis; use Counts.from_bases"
+                f"the experiment measures in {basis.name!r}, not the Pauli basis; use "
+                "Counts.from_bases"
             )
 
 
@@ -85,7 +86,8 @@ def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
     )
     if bits.ndim != 2 or bits.shape != recipes.shape or not bits.size:
         raise ValueError(
-            f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must be (shots, n)"
+            f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must "
+            "be (shots, n)"
         )
     if not (np.isin(bits, (0, 1)).all() and np.isin(recipes, (0, 1, 2)).all()):
         raise ValueError("bits must be 0 or 1, and recipes 0 (X), 1 (Y) or 2 (Z)")

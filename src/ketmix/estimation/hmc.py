@@ -16,7 +16,7 @@ GROUP_SIZE = 10_000
 
 @dataclass
 class Tuning:
-    """The step size, and the mean duration of a trajectory, in whitened coordinates, and the work so far."""
+    """The step and a trajectory's mean duration, in whitened coordinates, and the work so far."""
 
     step: float = 0.2
     duration: float = 1.8
@@ -28,7 +28,7 @@ class Tuning:
 
 
 class Chains:
-    """Chains on `energy`. `whitening` maps unit normals to steps: a diagonal, or a matrix's rows."""
+    """Chains on `energy`. `whitening` maps unit normals to steps: a diagonal, or rows."""
 
     def __init__(
         self,
@@ -78,7 +78,8 @@ class Chains:
     def advance(self, tuning: Tuning) -> Array:
         """One trajectory for each chain. Returns their acceptance probabilities."""
         xp, rng, count = namespace(self.point), self.rng, self.point.shape[0]
-        # Varying the length breaks resonances; short steps now and then free a chain in a stiff spot.
+        # Varying the length breaks resonances; short steps now and then free a chain in a stiff
+        # spot.
         leaps = math.ceil(tuning.leaps * rng.uniform(0.5, 1.3))
         tuning.gradients += leaps
         step = self.device.put(

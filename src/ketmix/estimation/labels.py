@@ -32,15 +32,17 @@ def split_setting(
         raise ValueError(
             f"the setting {setting!r} must be a string or tuple with a name for each site"
         )
-    parts = (setting,) if setting in names else tuple(setting)
+    parts: tuple[Any, ...] = (setting,) if setting in names else tuple(setting)
     for part in parts:
         if part not in names:
             raise ValueError(
-                f"{setting!r} has the unknown letter {part!r}; the letters are {', '.join(map(str, names))}"
+                f"{setting!r} has the unknown letter {part!r}; the letters are "
+                f"{', '.join(map(str, names))}"
             )
     if sites is not None and len(parts) != sites:
         raise ValueError(
-            f"{setting!r} has length {len(parts)} and the first has {sites}; they must all be as long"
+            f"{setting!r} has length {len(parts)} and the first has {sites}; they must "
+            "all be as long"
         )
     return parts
 
@@ -86,13 +88,14 @@ class Outcomes:
             ):
                 highest = "".join(str(size - 1) for size in self.sizes)
                 raise ValueError(
-                    f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} to {highest!r}"
+                    f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} "
+                    f"to {highest!r}"
                 )
             self._known[outcome] = int(np.ravel_multi_index(list(map(int, digits)), self.sizes))
         return self._known[outcome]
 
     def vector(self, name: str, row: Any) -> np.ndarray:
-        """The counts of all outcomes, from a mapping that may leave some out or from a full list."""
+        """The counts of all outcomes, from a mapping that may omit some or from a full list."""
         if isinstance(row, Mapping):
             values = checks.nonnegative_array(name, list(row.values()))
             return np.bincount(np.array([self.index(key) for key in row], int), values, self.count)

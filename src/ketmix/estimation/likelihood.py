@@ -30,7 +30,8 @@ class Born:
                 blocks.append(flat)
         self._dims = [block.shape[-1] for block in blocks]
         self.dim = math.prod(self._dims)
-        *first, last = (block.reshape(len(block), -1).astype(dtype) for block in blocks)
+        flats: list[np.ndarray] = [b.reshape(len(b), -1).astype(dtype) for b in blocks]
+        *first, last = flats
         self._forward = [device.put(block.conj()) for block in first]
         self._backward = [device.put(block.T) for block in first]
         self._last = as_real(device.put(last))
@@ -114,7 +115,7 @@ class Likelihood:
 
     @cached_property
     def rough(self) -> "Likelihood":
-        """This likelihood in single precision, where that is faster and close enough to steer by."""
+        """This likelihood in single precision, where that is faster and fit to steer by."""
         if self.data.dim < 16 or self.data.counts.max() > 1e5:
             return self
         return Likelihood(self.data, self.device, dtype=np.complex64)
@@ -137,7 +138,7 @@ class Likelihood:
         return self.exposure * rates.clip(0) + self.background
 
     def profile(self, states: np.ndarray) -> np.ndarray:
-        """The log-likelihood of each density matrix at its best rate; -inf if it rules a count out."""
+        """The log-likelihood of each state at its best rate; -inf if it rules a count out."""
         chances = self.born(states)
         shapes = np.where(chances > IMPOSSIBLE, chances, 0) * self.exposure
         totals = shapes.sum(axis=1, keepdims=True) + 1e-300

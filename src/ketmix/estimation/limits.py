@@ -1,4 +1,4 @@
-"""Closed forms for the average fidelity with a Haar-random pure state, from N copies in dimension d."""
+"""Closed forms for the average fidelity from N copies of a Haar-random ket in dimension d."""
 
 import math
 

@@ -24,7 +24,7 @@ def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
 
 
 def maximize(likelihood: Likelihood, tolerance: float = 1e-4) -> np.ndarray:
-    """Each rate * rho at its maximum, by L-BFGS on a factor, until ten steps gain under `tolerance`."""
+    """Each rate * rho at its maximum, by L-BFGS, until ten steps gain under `tolerance`."""
     d, total, batch = likelihood.born.dim, likelihood.total, likelihood.batch
 
     def objective(point: Array) -> tuple[Array, Array]:

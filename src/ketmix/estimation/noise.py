@@ -21,7 +21,7 @@ WHITE = 0.02
 
 
 def bulk_shape(likelihood: Likelihood, leading: np.ndarray) -> tuple[int, np.ndarray]:
-    """How many of the (d, rank) `leading` eigenvectors to keep, and the mean of what lies beside them.
+    """How many of the (d, rank) `leading` eigenvectors to keep, and the mean of the rest.
 
     That (d, d) mean, up to a factor, is white noise plus local errors on the first vector: none;
     depolarising, dephasing or decay alone; a rate for each kind of error; or one for each kind on

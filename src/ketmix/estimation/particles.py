@@ -1,6 +1,7 @@
 """The posterior over a finite prior for several experiments at once, at matrix-multiply speed."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,8 @@ class Particles:
 
     def __init__(self, prior: Ensemble, effect_rank: int, shots: int, device: Device) -> None:
         self.prior, self.device, self.pure = prior, device, prior.pure
-        self.real, self.complex = (
-            (np.float32, np.complex64) if shots <= 10_000 else (np.float64, np.complex128)
-        )
+        self.complex: type = np.complex64 if shots <= 10_000 else np.complex128
+        self.real: Any = np.finfo(self.complex).dtype
         self.kets = prior.states.ndim == 2 and prior.dim > 4 and effect_rank == 1
         # In order of purity, evenly spaced draws are stratified by what moves fidelity most.
         self._order = (
@@ -74,7 +74,7 @@ class Particles:
         return weights / xp.sum(weights, axis=1, keepdims=True)
 
     def _rows(self, truths: np.ndarray, record: Record) -> Array:
-        """The effects as rows. Each is scaled to probability one for the truth, so that products stay in range."""
+        """The effects as rows. The truth gives each probability one, so products stay in range."""
         effects = record.effects
         if record.counts is None:
             chances = (abs(effects @ dagger(truths)[:, None]) ** 2).sum(axis=(2, 3), keepdims=True)
@@ -85,7 +85,8 @@ class Particles:
 
     def means(self, weights: Array) -> Array:
         """(experiments, d, d) posterior means."""
-        xp, total = self.device.xp, 0.0
+        xp = self.device.xp
+        total: Array = 0.0
         for index, block in enumerate(self._blocks):
             part = weights[:, index * self._step : (index + 1) * self._step]
             if self.kets:

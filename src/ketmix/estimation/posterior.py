@@ -53,7 +53,7 @@ class Posterior(Printable):
 
     @cached_property
     def std(self) -> np.ndarray:
-        """The posterior spread of each element: of its real part, plus i times that of its imaginary."""
+        """Each element's spread: that of its real part, plus i times that of its imaginary."""
         weights = checks.probabilities("weights", self.weights, len(self.draws))
         real = imaginary = np.zeros(self.mean.shape)
         for rows, states in self._batches():
@@ -225,7 +225,8 @@ class Posterior(Printable):
                 else "Intervals ignore it"
             )
             notes.append(
-                f"The counts scatter more than the model allows. {action}; look for drift or miscalibration."
+                f"The counts scatter more than the model allows. {action}; look for drift or "
+                "miscalibration."
             )
         return notes
 

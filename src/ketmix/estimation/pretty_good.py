@@ -74,7 +74,7 @@ class PrettyGoodMeasurement:
         return Ensemble.unchecked(self.ensemble.states, self.posterior(outcome)).mean
 
     def bayes_estimates(self) -> np.ndarray:
-        """The posterior mean after every outcome, (outcomes, d, d), in time linear in their number."""
+        """The posterior mean after every outcome, (outcomes, d, d), in linear time."""
         checks.memory("the estimates", 64 * len(self.factors) * self.ensemble.dim**2)
         states = packed_gram(self.ensemble.factors)
         return unpack(np.linalg.multi_dot([states, packed_gram(self.factors).T, states]))

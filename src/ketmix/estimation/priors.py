@@ -1,7 +1,7 @@
 """Priors over continuous states, as energies on the Cholesky factor T of W = rate * rho.
 
-Each is invariant under scaling W, so the rate gets a log-flat prior and is independent of the state.
-The flat measure on W is the flat one on T times T_jj^(2 (d - j) - 1) for each column j.
+Each is invariant under scaling W, so the rate gets a log-flat prior and is independent of the
+state. The flat measure on W is the flat one on T times T_jj^(2 (d - j) - 1) for each column j.
 """
 
 from collections.abc import Callable

@@ -70,7 +70,7 @@ class HaarBases(Scheme):
 
 
 class FixedOutcomes(Scheme):
-    """One POVM, up to a common factor, as (outcomes, rank, d) factors. A random basis is one too."""
+    """One POVM, up to a common factor, as (outcomes, rank, d) factors. A random basis is one."""
 
     def __init__(self, factors: np.ndarray, label: str) -> None:
         self.factors, self.label, self.rank = factors, label, factors.shape[1]

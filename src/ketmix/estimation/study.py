@@ -83,7 +83,8 @@ class Study(Printable):
             )
         if self.unconverged:
             notes.append(
-                f"The sampler fell short in {self.unconverged} experiments. Do not quote this figure."
+                f"The sampler fell short in {self.unconverged} experiments. Do not quote "
+                "this figure."
             )
         return notes
 
@@ -178,7 +179,7 @@ class _Runner:
     device: Device
 
     def run(self, count: int, seed: np.random.SeedSequence) -> np.ndarray:
-        """For `count` experiments: the fidelity, whether one state was singled out, whether it failed.
+        """For `count` experiments: the fidelity, and if it singled out a state or failed.
 
         Drawing the truth first and the outcomes from it has the law of Algorithm 1's draws from
         the predictive distribution, and makes all the outcomes known before any update.

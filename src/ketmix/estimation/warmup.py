@@ -69,7 +69,7 @@ class Warmup:
         return shape * len(shape) / trace(shape)
 
     def _frame(self, centre: np.ndarray) -> tuple[np.ndarray, priors.Prior]:
-        """A basis that nearly diagonalises both `centre` and the bulk's shape, and the prior in it."""
+        """A basis that nearly diagonalises `centre` and the bulk's shape, and the prior in it."""
         values, basis = eigh_descending(centre)
         if self._named:
             return basis, self._named
@@ -119,7 +119,7 @@ class Warmup:
         return chart, chains
 
     def _scores(self, state: np.ndarray) -> np.ndarray:
-        """Draws of the likelihood's gradient under counting noise. Their variance is the information."""
+        """Draws of the likelihood's gradient under counting noise. They vary as the information."""
         likelihood = self.likelihood
         weights = likelihood.exposure / np.sqrt(likelihood.expected(state) + 1e-30)
         count = int(np.clip(2**14 // len(weights), 8, 32))

@@ -53,7 +53,8 @@ def table_counts(table: Table, circular: str | None) -> Counts:
             raise ValueError(f"the header must name each of the {2**n} outcomes of {n} qubits once")
         if not entries.multinomial:
             raise ValueError(
-                "times, efficiencies and accidentals need a row for each outcome: 'basis,outcome,count,...'"
+                "times, efficiencies and accidentals need a row for each outcome: "
+                "'basis,outcome,count,...'"
             )
     elif not entries.outcomes:
         return entries.as_projectors(entries.settings, circular)

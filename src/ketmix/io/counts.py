@@ -16,7 +16,7 @@ from ketmix.io.tables import SPREADSHEETS, read_table
 
 
 def read_counts(path: PathLike, circular: str | None = None, *, sheet: str | None = None) -> Counts:
-    """Counts from a table, qiskit-experiments JSON, a PennyLane shadow or a Quantum-Tomography file.
+    """Counts from a table, qiskit-experiments JSON, a shadow or a Quantum-Tomography file.
 
     circular: "R=H+iV" or "R=H-iV", for tables that use the letters R and L.
     sheet: which one to read, in a workbook with several.
@@ -78,7 +78,8 @@ def _from_json(text: str) -> Counts:
     ):
         return Counts.from_pauli(document)
     raise ValueError(
-        "the JSON must be qiskit-experiments data, a Quantum-Tomography file, a shadow or {basis: {outcome: count}}"
+        "the JSON must be qiskit-experiments data, a Quantum-Tomography file, a shadow or "
+        "{basis: {outcome: count}}"
     )
 
 

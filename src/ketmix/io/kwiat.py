@@ -89,8 +89,10 @@ def row_counts(rows: Any, conf: dict[str, Any]) -> Counts:
     ]
     if len(layouts) != 1:
         raise ValueError(
-            f"rows of shape {table.shape} fit no single layout. A one-detector row has 3n + 2 numbers and a "
-            "two-detector row 2^n + 4n + 1, for the n of conf['NQubits'] and with conf['NDetectors']"
+            f"rows of shape {table.shape} fit no single layout. A one-detector row has 3n + 2 "
+            "numbers and a "
+            "two-detector row 2^n + 4n + 1, for the n of conf['NQubits'] and with "
+            "conf['NDetectors']"
         )
     ((n, detectors),) = layouts
     check_size([2] * n, 0)
@@ -178,7 +180,7 @@ def _orthogonal(kets: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Cells:
-    """One entry for each coincidence count: the (n, 2) kets that it saw, and through which ports."""
+    """One entry for each coincidence count: the (n, 2) kets that it saw, and its ports."""
 
     kets: np.ndarray
     ports: np.ndarray
@@ -225,7 +227,7 @@ class _Cells:
         return product_projectors(kets, self.counts, exposure, accidentals)
 
     def _mixed(self, kets: np.ndarray, mixing: np.ndarray) -> np.ndarray:
-        """Each cell's effect, where entry [x, y] of `mixing` is the weight of outcome y in port x."""
+        """Each cell's effect, where `mixing[x, y]` is the weight of outcome y in port x."""
         d = 2 ** kets.shape[1]
         if mixing.shape != (d, d) or not mixing.any(axis=1).all():
             raise ValueError(

@@ -96,7 +96,7 @@ def find_counts(
     readout_error: str | None = None,
     folder: PathLike = ".",
 ) -> Counts:
-    """The counts in a file or the "example", with the confusion matrices in the file `readout_error`."""
+    """The counts in a file or the "example", with the confusion matrices in `readout_error`."""
     path = Path(folder, name)
     counts = read_counts(
         EXAMPLE if name == "example" and not path.is_file() else path, circular, sheet=sheet

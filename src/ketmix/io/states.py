@@ -16,7 +16,7 @@ _PART = re.compile(r"(?<![a-z])(?:(re|real)|im|imag|imaginary)(?![a-z])")
 
 
 def read_states(path: PathLike, sheet: str | None = None) -> Ensemble:
-    """States from .npy, .npz ("states" and perhaps "weights"), or a table with a ket in each row."""
+    """States from .npy, .npz ("states" and perhaps "weights"), or a table with a ket a row."""
     with reading(path):
         return Ensemble(*read_numbers(path, sheet))
 
@@ -98,7 +98,7 @@ def _first_data(rows: list[Row]) -> int:
 
 
 def _order(names: list[str]) -> list[int] | None:
-    """The index that each name gives its amplitude, if they spell each once, in bits or by number."""
+    """The index that each name gives its amplitude, if they spell each once, in bits or not."""
     digits = [
         re.findall(
             r"\d{1,40}",
@@ -117,7 +117,7 @@ def _order(names: list[str]) -> list[int] | None:
 
 
 def _amplitude_columns(names: dict[int, str]) -> tuple[list[int], list[int]]:
-    """The columns of the amplitudes in order, and those of their imaginary parts if they are apart."""
+    """The columns of the amplitudes in order, and of their imaginary parts if those are apart."""
     names = {i: name for i, name in names.items() if not _LABEL.fullmatch(name)}
     if sum(bool(re.search(r"\d", name)) for name in names.values()) > 1:
         names = {i: name for i, name in names.items() if re.search(r"\d", name)}

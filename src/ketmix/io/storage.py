@@ -50,7 +50,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return value.item() if isinstance(value, np.generic) else value
     if _TYPES.get(kind := type(value).__name__) is not type(value):
         raise ValueError(
-            f"a {kind} cannot be saved; results, sources, channels and counts can, and circuits export with .qasm()"
+            f"a {kind} cannot be saved; results, sources, channels and counts can, and "
+            "circuits export with .qasm()"
         )
     names = ["kraus"] if kind == "Channel" else [field.name for field in dataclasses.fields(value)]
     return {"type": kind, "fields": {name: _encode(getattr(value, name), arrays) for name in names}}
@@ -95,7 +96,8 @@ def load(path: PathLike) -> Any:
             manifest = json.loads(str(arrays["manifest"]))
             if manifest["format"] != FORMAT:
                 raise ValueError(
-                    f"this has format {manifest['format']}, and ketmix {__version__} reads format {FORMAT}; upgrade ketmix"
+                    f"this has format {manifest['format']}, and ketmix {__version__} reads "
+                    f"format {FORMAT}; upgrade ketmix"
                 )
             return _decode(manifest["content"], arrays)
         except (KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:

@@ -35,13 +35,14 @@ class Table:
     delimiter: str
 
     def body(self, start: int, width: int) -> list[Row]:
-        """The rows from `start` on, which must have `width` cells. Repeats of a header are dropped."""
+        """The rows from `start` on, which must have `width` cells. Repeated headers are dropped."""
         header = self.rows[start - 1].cells if start else None
         rows = [row for row in self.rows[start:] if row.cells != header]
         for row in rows:
             if len(row.cells) > width:
                 raise FileError(
-                    f"{self.path}, line {row.line}: ragged rows; this one has {len(row.cells)} cells, not {width}"
+                    f"{self.path}, line {row.line}: ragged rows; this one has "
+                    f"{len(row.cells)} cells, not {width}"
                 )
         if not rows:
             raise FileError(f"{self.path}: there is no data below the header")
@@ -113,7 +114,8 @@ def _sheet(path: PathLike, name: str | None) -> list[list[str]]:
         name = (tables or list(sheets) or [""])[0]
     if name not in sheets:
         raise ValueError(
-            f"the workbook has the sheets {tables}; choose one with sheet= (--sheet on the command line)"
+            f"the workbook has the sheets {tables}; choose one with sheet= (--sheet on the "
+            "command line)"
         )
     return [list(map(_cell, row)) for row in sheets[name].to_python(skip_empty_area=False)]
 
@@ -130,7 +132,7 @@ def heading(cell: str) -> str:
 
 
 def write_csv(path: PathLike, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Rows by column name. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    """Rows by column name. Text that a spreadsheet would run gets an apostrophe first."""
     safe = [
         {
             key: "'" + value

@@ -13,7 +13,7 @@ from ketmix.plot.canvas import SMALLEST, Axes, Figure, canvas, literal
 
 
 def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Figure:
-    """A limit and some results, each twice: as fidelity, and as infidelity on a logarithmic axis."""
+    """A limit and some results, as fidelity and again as infidelity on a logarithmic axis."""
     figure, (linear, logarithmic) = canvas(1, 2)
     for x, fidelities, style in curves:
         if len(x):
@@ -132,7 +132,7 @@ def draw_curves(panel: Axes, results: Mapping[str, Compression]) -> None:
 
 
 def learning_curves(results: Mapping[str, Compression]) -> Figure:
-    """Labelled results of `Training`: the mean over the runs, with a band of two standard deviations."""
+    """Labelled results of `Training`: the runs' mean, within two standard deviations."""
     figure, (panel,) = canvas(width=6)
     draw_curves(panel, results)
     panel.set_yscale("log")

@@ -102,7 +102,7 @@ def draw_studies(panel: Axes, studies: Sequence[Study]) -> None:
 
 
 def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False) -> Figure:
-    """Studies with two standard errors. `haar_limits` adds the closed forms for a Haar-pure prior."""
+    """Studies with two standard errors. `haar_limits` adds the Haar prior's closed forms."""
     figure, (panel,) = canvas(width=6.4, height=4.2)
     draw_studies(panel, studies)
     if haar_limits:

@@ -29,7 +29,10 @@ class Reproduction(Printable):
     failures: dict[str, str]
 
     def headline(self) -> str:
-        return f"{len(self.files)} of {len(self.files) + len(self.failures)} figures and tables were written."
+        return (
+            f"{len(self.files)} of {len(self.files) + len(self.failures)} figures and tables "
+            "were written."
+        )
 
     def rows(self) -> list[tuple[str, str]]:
         rows = [(name, ", ".join(paths)) for name, paths in self.files.items()]

@@ -73,7 +73,7 @@ def _work(key: str, task: Task) -> tuple[Point, Any]:
 def _completions(
     pool: "_Processes | _Cluster", tasks: dict[str, Task]
 ) -> Iterator[tuple[Point, Any]]:
-    """Points as they finish. Those that ran when a worker died run again alone, to find the cause."""
+    """Points as they finish. Those that ran when a worker died run again alone, to blame one."""
     queue, suspects = deque(tasks), deque[str]()
     for keys, width in (queue, pool.width), (suspects, 1):
         running: dict[Future[Any], str] = {}

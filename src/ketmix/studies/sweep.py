@@ -21,7 +21,7 @@ SHOWN = 20
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Printable):
-    """table: a row for each point, as in the file `path`. Its "status" is "ok", "failed" or "not converged"."""
+    """table: a row for each point, as in `path`, with status "ok", "failed" or "not converged"."""
 
     table: list[dict[str, Any]]
     axes: tuple[str, ...]
