@@ -1,9 +1,11 @@
 """Data from the real libraries, for states with no symmetry: a wrong order or sign would show."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pennylane as qml
+import pytest
 import reference as ref
 from qiskit import QuantumCircuit
 from qiskit import quantum_info as qi
@@ -55,6 +57,19 @@ def test_qiskit_readout_calibration_is_used():
         km.fidelity(km.maximum_likelihood(km.Counts.from_qiskit(data)), qi.Statevector(prepared(2)))
         > 0.97
     )
+
+
+@pytest.mark.parametrize("name", ["one-detector", "two-detector"])
+def test_quantum_tomography_exports(name):
+    """Quantum-Tomography 1.2 wrote these simulated counts with `exportToEval`, and made the fits.
+
+    They are stored because it cannot be installed beside a current NumPy.
+    """
+    folder = Path(__file__).with_name("quantum-tomography")
+    ours = km.maximum_likelihood(km.read_counts(folder / f"{name}.txt"))
+    theirs = np.loadtxt(folder / f"{name}-fit.csv", complex, delimiter=",")
+    assert np.allclose(ours, theirs, atol=2e-3)
+    assert not np.allclose(ours, theirs.conj(), atol=0.1)
 
 
 def test_pennylane_shadows(rng, tmp_path):

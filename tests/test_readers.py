@@ -240,6 +240,16 @@ def test_kwiat_files(write, content, name):
     assert np.allclose(km.maximum_likelihood(km.read_counts(write(content, name))), RHO, atol=1e-4)
 
 
+def test_kwiat_files_in_their_web_form(write):
+    web = (
+        re.sub(r"conf\['(\w+)'\]", r"conf.\1", kwiat_text(2)).replace("j", "i").replace("\n", ";\n")
+    )
+    conf, data = web.split("tomo_input")
+    write(conf, "a_conf.txt")
+    counts = km.read_counts(write("tomo_input" + data, "a_data.txt"))
+    assert np.allclose(km.maximum_likelihood(counts), RHO, atol=1e-4)
+
+
 def test_a_kwiat_file_is_never_run(write, tmp_path):
     marker = tmp_path / "marker"
     for code in f"intensity=open({str(marker)!r}, 'w')", f"open({str(marker)!r}, 'w')":

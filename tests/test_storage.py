@@ -48,12 +48,13 @@ def test_files_of_format_1_still_open():
     for name, figures in json.loads((SAVED / "format-1.json").read_text()).items():
         result = km.load(SAVED / f"format-1-{name}.npz")
         found = km.summarize(result).figures
+        state = figures.pop("state", None)
         for key, value in figures.items():
             assert found[key] == pytest.approx(value), (name, key)
         if isinstance(result, km.Compression):
             assert result.score(result.source) == pytest.approx(figures["fidelity"])
         if isinstance(result, km.Posterior):
-            assert result.mean[0, 1].imag == pytest.approx(found["state"]["imag"][0][1])
+            assert np.allclose(result.mean, state["real"] + 1j * np.array(state["imag"]))
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

@@ -38,6 +38,6 @@ class Printable(ABC):
 
 def plus_minus(value: float, error: float) -> str:
     """A value and its error, to the error's second significant digit."""
-    digits = 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 6
+    digits = 1 - math.floor(math.log10(error)) if 1e-12 < error < math.inf else 6
     digits = min(max(digits, 0), 12)
     return f"{value:.{digits}f} +- {error:.{digits}f}"

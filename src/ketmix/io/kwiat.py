@@ -19,7 +19,7 @@ from ketmix.estimation.labels import PAULI_OPERATORS
 from ketmix.io.files import read_text, reading
 from ketmix.io.numbers import complex_number
 
-ASSIGNMENT = re.compile(r"(?im)^\s*(tomo_input\s*=|conf\s*\[)")
+ASSIGNMENT = re.compile(r"(?im)^\s*(tomo_input\s*=|conf\s*\[|conf\.\w+\s*=)")
 
 
 def text_counts(path: Path, text: str) -> Counts:
@@ -42,10 +42,14 @@ def text_counts(path: Path, text: str) -> Counts:
 
 
 def _assignments(path: Path, text: str) -> dict[str, Any]:
-    """The literal values that a file assigns. It is parsed as Python and never run."""
+    """The literal values that a file assigns. It is parsed as Python and never run.
+
+    The web form of the files, with conf.Name and i for the imaginary unit, parses too.
+    """
+    code = "\n".join(line.strip() for line in text.split("\n"))
     try:
         with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse("\n".join(line.strip() for line in text.split("\n"))).body
+            statements = ast.parse(re.sub(r"(?<=\d)i\b", "j", code)).body
     except (SyntaxError, RecursionError, MemoryError) as error:
         with reading(path, getattr(error, "lineno", None)):
             raise ValueError(
@@ -58,7 +62,12 @@ def _assignments(path: Path, text: str) -> dict[str, Any]:
                 case ast.Import() | ast.ImportFrom():
                     continue
                 case ast.Assign(
-                    [ast.Name(name) | ast.Subscript(slice=ast.Constant(str(name)))], node
+                    [
+                        ast.Name(name)
+                        | ast.Attribute(attr=name)
+                        | ast.Subscript(slice=ast.Constant(str(name)))
+                    ],
+                    node,
                 ):
                     if (
                         isinstance(node, ast.Call)

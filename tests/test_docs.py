@@ -1,0 +1,64 @@
+"""The manual's examples run, and what it names exists."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import ketmix as km
+from ketmix.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+BLOCK = re.compile(r"(?:<!-- (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page, text in PAGES.items() if "```" in text], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for file, language, code in BLOCK.findall(PAGES[page]):
+        if file:
+            Path(file).write_text(code)
+        elif language == "python":
+            exec(compile(code, page, "exec"), names)
+        for line in re.findall("^ketmix (.*)", code, re.MULTILINE):
+            with pytest.raises(SystemExit) as stop:
+                main(shlex.split(line))
+            assert stop.value.code == 0, line
+
+
+def test_the_whole_way_from_ground_states_to_tomography():
+    names = runpy.run_path(ROOT / "examples/round_trip.py")
+    assert 0.8 < names["exact"] < 0.97
+    assert abs(names["estimate"].mean - names["exact"]) < 3 * names["estimate"].std
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
+            target = (page.parent / path).resolve()
+            assert target.exists(), (page, path)
+            assert not anchor or f"# {anchor}\n".replace("-", " ") in PAGES[target].lower(), (
+                page,
+                anchor,
+            )
+
+
+def test_the_reference_has_every_public_name():
+    text = PAGES[ROOT / "docs/api.md"]
+    names = {*km.__all__, *km.sources.__all__, *km.plot.__all__} - {"__version__"}
+    assert not [name for name in names if not re.search(f"`{name}[`(]", text)]
+
+
+def test_the_map_of_the_papers_names_real_tests():
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
+    named = re.findall(r"`(test_\w+)`", PAGES[ROOT / "docs/papers.md"])
+    assert named
+    assert not [name for name in named if f"def {name}(" not in tests]
