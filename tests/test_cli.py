@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -176,6 +177,16 @@ def test_bad_input_is_one_message(ketmix, line, cause):
     assert cause in message
     assert message.count("\n") == 1
     assert np.load("states.npy").shape == (20, 8)
+
+
+def test_reports_and_notebook_views_from_python(tmp_path):
+    study = replace(km.average_fidelity("haar", dim=2, shots=1, experiments=4), measurement="<i>")
+    assert "&lt;i&gt;" in study._repr_html_()
+    assert km.plot.fidelity_against_copies([study])._repr_png_().startswith(PNG)
+    km.report(study, tmp_path / "page.html", inputs={"<u>": "<i>"})
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert study.headline() in page
+    assert not re.search("<[iu]>", page)
 
 
 def test_starting_up_imports_nothing_heavy():

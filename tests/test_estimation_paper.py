@@ -65,6 +65,7 @@ def test_a_study_matches_a_sum_over_all_outcomes(rng, estimator, shots):
             posterior.update(povm, outcome)
         joint = weights * chances[list(outcomes)].prod(axis=0)
         assert posterior.weights == pytest.approx(joint / joint.sum())
+        assert posterior.predict(povm) == pytest.approx(chances @ joint / joint.sum())
         guess = posterior.mean if estimator == "mean" else posterior.optimal()
         exact += joint @ [qi.state_fidelity(guess, state) for state in states]
     assert agrees(

@@ -142,6 +142,13 @@ def test_changed_contents_are_run_again(plan, tmp_path, rng):
     assert km.sweep(plan, tmp_path / "out").table[0]["fidelity"] < before["fidelity"] - 0.1
 
 
+def test_someone_elses_table_is_left_alone(plan, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(ValueError, match="not from a sweep"):
+        km.sweep(plan, tmp_path)
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+
 def test_studies_and_count_files(tmp_path):
     (study,) = km.sweep(
         {"task": "simulate", "dim": 3, "shots": [1], "experiments": 8}, tmp_path

@@ -109,6 +109,21 @@ def test_every_figure_is_near_the_truth(rng):
     assert posterior.fidelity(ket).std < 0.01
 
 
+def test_a_users_function_is_corrected_as_a_built_in_one_is(rng):
+    ket, rho = noisy(rng, 8, 0.2)
+    posterior = km.estimate(km.Counts.from_pauli(ref.pauli_counts(rng, rho, 200)), rng=0)
+    built_in, own = posterior.fidelity(ket), posterior.apply(lambda state: ket.conj() @ state @ ket)
+    assert (own.mean, own.std) == pytest.approx((built_in.mean, built_in.std), abs=1e-5)
+    chance = posterior.apply(lambda state: float((ket.conj() @ state @ ket).real > 0.8))
+    assert set(chance.samples) == {0, 1}
+
+
+def test_fidelity_with_a_mixed_target_is_not_pulled_down(rng):
+    rho = ref.density(rng, 8)
+    found = km.estimate(km.Counts.from_pauli(ref.pauli_counts(rng, rho, 500)), rng=0).fidelity(rho)
+    assert near(found, 1, 2.5)
+
+
 def test_intervals_cover_under_local_noise(rng):
     flips = [np.eye(2), *(b @ np.diag([1, -1]) @ b.conj().T for b in ref.BASES.values())]
     single = np.sqrt([0.97, 0.01, 0.01, 0.01])[:, None, None] * np.array(flips)

@@ -100,12 +100,14 @@ class Outputs:
         options: dict[str, Any],
         pictures: Callable[[], dict[str, Figure]] = dict,
     ) -> None:
-        """Print, then write, so a failed write loses least. The first picture is the --plot."""
+        """Save and print, even if the other fails, and then draw. The first is the --plot."""
         seed = {"seed": options["seed"]} if "seed" in options else {}
         table = summary.table + [(name, str(value)) for name, value in seed.items()]
-        show(replace(summary, table=table), summary.figures | seed, self.as_json)
-        if self.out:
-            save(result, self.out)
+        try:
+            if self.out:
+                save(result, self.out)
+        finally:
+            show(replace(summary, table=table), summary.figures | seed, self.as_json)
         figures = pictures() if self.plot or self.report else {}
         if self.plot:
             if not figures:

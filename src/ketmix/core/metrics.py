@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ketmix.core.arrays import Array, namespace
-from ketmix.core.linalg import dagger, factorize, psd_power, support
+from ketmix.core.linalg import dagger, factorize, psd_power, support, trace
 from ketmix.core.states import as_factors
 
 
@@ -22,6 +22,13 @@ def fidelities(states: Array, other: Array) -> Array:
     root = psd_power(other, 0.5)
     values = xp.linalg.eigvalsh(root @ states @ root)
     return xp.sum(xp.sqrt(xp.abs(values) * support(values)), axis=-1) ** 2
+
+
+def fidelity_gradients(states: np.ndarray, other: np.ndarray) -> np.ndarray:
+    root = psd_power(other, 0.5)
+    inner = root @ states @ root
+    inverse = psd_power(inner, -0.5)
+    return trace(inverse @ inner)[..., None, None] * (root @ inverse @ root)
 
 
 def purities(states: np.ndarray) -> np.ndarray:

@@ -7,12 +7,13 @@ Yiu, Fong, Holmes and Rousseau (arXiv:2306.06059). Its error then comes from the
 whatever the noise that made the state.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from ketmix.core.arrays import Device
-from ketmix.core.linalg import dagger, eigh_descending, ginibre, pack, trace
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, normalize, pack, projectors, trace
 from ketmix.estimation.counts import Counts
 from ketmix.estimation.diagnostics import normal_scores
 from ketmix.estimation.likelihood import Likelihood
@@ -120,6 +121,23 @@ class Debiaser:
         variance = influence**2 @ counts
         skew = 2 * (influence / np.sqrt(variance + 1e-300)) ** 3 @ counts
         return influence @ (counts - expected), variance, skew
+
+
+def numeric_gradient(function: Callable[[np.ndarray], np.ndarray], state: np.ndarray) -> np.ndarray:
+    """The gradient, up to a multiple of the identity, from steps that stay among states."""
+    d, step = len(state), 1e-6
+    units, centre = np.eye(d), function(state[None])[0]
+
+    def slopes(kets: np.ndarray) -> np.ndarray:
+        return (function(state + step * (projectors(normalize(kets)) - state)) - centre) / step
+
+    diagonal = slopes(units)
+    upper = np.diag(diagonal / 2 + 0j)
+    for i in range(d - 1):
+        base = (diagonal[i] + diagonal[i + 1 :]) / 2
+        for phase in 1, 1j:
+            upper[i, i + 1 :] += (slopes(units[i] + phase * units[i + 1 :]) - base) / phase
+    return upper + dagger(upper)
 
 
 def second_order(count: int, gathering: float, curvature: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
 from ketmix.core.printing import Printable
 from ketmix.core.states import as_state, plain
 from ketmix.estimation.counts import Counts
-from ketmix.estimation.debias import Debiaser, second_order
+from ketmix.estimation.debias import Debiaser, numeric_gradient, second_order
 from ketmix.estimation.fit import Fit
 from ketmix.estimation.interval import Estimate
 from ketmix.estimation.labels import PAULI_OPERATORS
@@ -74,7 +74,11 @@ class Posterior(Printable):
         rows = state[None] if state.ndim == 1 else factorize(state)
         if len(rows) == 1:
             return self._linear(projectors(rows[0]), (0, 1))
-        return self._finish(self._map(lambda states: metrics.fidelities(states, state)), (0, 1))
+        return self._nonlinear(
+            lambda states: metrics.fidelities(states, state),
+            lambda states: metrics.fidelity_gradients(states, state),
+            (0, 1),
+        )
 
     def expectation(self, observable: Any) -> Estimate:
         """tr(observable rho), for a Hermitian matrix or a Pauli string such as "XIZ"."""
@@ -104,7 +108,7 @@ class Posterior(Printable):
         if self.counts.dims != (2, 2):
             raise ValueError(f"concurrence needs two qubits; the subsystems are {self.counts.dims}")
         # Zero is a value that many states have, so what falls below it counts as zero.
-        signed = self._finish(self._map(metrics.concurrences), (-math.inf, math.inf))
+        signed = self._nonlinear(metrics.concurrences, None, (-math.inf, math.inf))
         return Estimate(signed.samples.clip(0), self.weights, (0, 1))
 
     def negativity(self, part: int | Sequence[int] = 0) -> Estimate:
@@ -123,17 +127,16 @@ class Posterior(Printable):
         )
 
     def apply(self, function: Callable[[np.ndarray], float]) -> Estimate:
-        """The posterior of any real function of the (d, d) density matrix."""
-        values = checks.finite_array(
-            "the function's value",
-            self._map(lambda states: np.real_if_close([function(s) for s in states])),
-            float,
-        )
-        if values.ndim != 1:
-            raise ValueError(
-                f"the function returned shape {values.shape[1:]}; it must return one number"
-            )
-        return self._finish(values, (-math.inf, math.inf))
+        """Any real function of the (d, d) density matrix."""
+
+        def stacked(states: np.ndarray) -> np.ndarray:
+            found = np.real_if_close([function(state) for state in states], 1e6)
+            values = checks.finite_array("the function's value", found, float)
+            if values.ndim != 1:
+                raise ValueError(f"the function returned shape {values.shape[1:]}, not one number")
+            return values
+
+        return self._nonlinear(stacked, None, (-math.inf, math.inf))
 
     def _batches(self) -> Iterator[tuple[slice, np.ndarray]]:
         step = max(2**20 // self.draws.shape[1], 1)
@@ -155,25 +158,36 @@ class Posterior(Printable):
     def _nonlinear(
         self,
         function: Stacked,
-        gradient: Stacked,
+        gradient: Stacked | None,
         limits: tuple[float, float],
         spectral: bool = True,
     ) -> Estimate:
+        """`spectral` figures may depend steeply on small eigenvalues."""
         with serial_blas(self.counts.dim <= 32):
             values = self._map(function)
             if not self._debias:
                 return self._finish(values, limits)
-            total, covariance = np.zeros_like(self.mean), 0.0
-            for _, states in self._batches():
-                slopes = gradient(states)
-                total += slopes.sum(axis=0)
-                covariance += np.vdot(slopes, states - self.mean).real
-            curvature = covariance / len(values)
-            values = self._debias(values, total / len(values), curvature)
+            centre = function(self.mean[None])[0]
+            if gradient is None:
+                slope, curvature = (
+                    numeric_gradient(function, self.mean),
+                    2 * (values.mean() - centre),
+                )
+            else:
+                slope, curvature = np.zeros_like(self.mean), 0.0
+                for _, states in self._batches():
+                    slopes = gradient(states) / len(values)
+                    slope += slopes.sum(axis=0)
+                    curvature += np.vdot(slopes, states - self.mean).real
+            if not slope.any():
+                return self._finish(values, limits)
+            values = self._debias(values, slope, curvature)
             if spectral:
-                # Small eigenvalues move these figures at second order, which no correction sees.
-                even, gathered = function(np.array([self.mean, self._debias.concentrated]))
-                values = values + second_order(len(values), gathered - even, curvature)
+                other = self._debias.concentrated
+                gathering = (
+                    function(other[None])[0] - centre - np.vdot(slope, other - self.mean).real
+                )
+                values = values + second_order(len(values), gathering, curvature)
             return self._finish(values, limits)
 
     def _finish(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:

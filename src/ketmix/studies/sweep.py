@@ -68,6 +68,9 @@ def sweep(
     that fails is recorded in the table and stops nothing.
     """
     planned, folder = read_plan(plan)
+    path = Path(out, "results.csv")
+    if path.exists() and not Path(out, "points").is_dir():
+        raise ValueError(f"{path} exists and is not from a sweep; choose another folder")
 
     @functools.cache
     def find(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -86,7 +89,7 @@ def sweep(
         strict=True,
     )
     table = [_row(place, task, points[index]) for index, (place, task) in enumerate(planned)]
-    write_csv(path := Path(out, "results.csv"), table)
+    write_csv(path, table)
     return Sweep(table, tuple(planned[0][0]), path)
 
 
