@@ -52,16 +52,18 @@ def certify(
     widest = shape.encoder_operators >= problem.span and shape.decoder_operators >= problem.latent
     extend = widest and shape.k == 1 and problem.span <= MAX_EXTENDED_SPAN
     # Each relaxation, its most rounds, the gap that makes it worth trying, and one that will do.
-    levels = [(first_level, 20, 1e-8, 1e-8), (second_level, 10, tolerance, tolerance / 100)]
+    levels = [(first_level, 20, 1e-8, 3e-7), (second_level, 10, tolerance, tolerance / 100)]
     with serial_blas():
         for level, rounds, needed, enough in levels[: 1 + extend]:
             if best.upper_bound < achieved + needed:
                 break
+            gaps: list[float] = []
             for dual in islice(level(source, shape, problem.basis[:, :MAX_SPAN], filters), rounds):
                 if (bound := dual.bound(source, shape)) < best.upper_bound:
                     best = Certificate(source, shape, bound, dual)
                 if progress:
                     progress(f"bound {best.upper_bound:.8f}, achieved {achieved:.8f}")
-                if best.upper_bound < achieved + enough:
+                gaps.append(min([bound - achieved, *gaps]))
+                if gaps[-1] < enough or (len(gaps) > 5 and gaps[-1] > 0.95 * gaps[-5]):
                     break
     return best

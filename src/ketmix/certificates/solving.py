@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,42 +36,71 @@ def hermitian_cone(size: int) -> Any:
     )
 
 
-def _multipliers(
-    gain: np.ndarray, equalities: Any, right: np.ndarray, positive: list[Any], iterations: int
-) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-    """Ever better multipliers for the equalities and the cones, in maximising gain . x."""
-    import scs
-    from scipy import sparse
+@dataclass(frozen=True, eq=False)
+class _Program:
+    """Maximise gain . x, with equalities @ x = right and each of `cones` @ x positive.
 
-    sizes = [math.isqrt(matrix.shape[0]) for matrix in positive]
-    layouts = {size: hermitian_cone(size) for size in set(sizes)}
-    cones = [-layouts[size] @ matrix for size, matrix in zip(sizes, positive, strict=True)]
-    matrix = sparse.vstack([equalities, *cones], format="csc")
-    matrix.eliminate_zeros()
-    matrix.sort_indices()
-    data = {"A": matrix, "b": np.pad(right, (0, matrix.shape[0] - len(right))), "c": -gain}
-    solver = scs.SCS(
-        data,
-        {"z": len(right), "cs": sizes},
-        eps_abs=1e-9,
-        eps_rel=1e-9,
-        max_iters=iterations,
-        verbose=False,
-    )
-    while True:
-        solution = solver.solve()
-        equal, *parts = np.split(solution["y"], np.cumsum([len(right), *np.square(sizes)])[:-1])
-        yield (
-            equal,
-            [unpack(layouts[size].T @ part) for size, part in zip(sizes, parts, strict=True)],
+    The solver sees x = variables @ z, and the first cones times their `stretches`, entry by entry.
+    """
+
+    gain: np.ndarray
+    equalities: Any
+    right: np.ndarray
+    cones: list[Any]
+    stretches: list[np.ndarray]
+    variables: Any
+
+    def multipliers(self, iterations: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Ever better multipliers for the equalities and the cones."""
+        import scs
+        from scipy import sparse
+
+        sizes = [math.isqrt(matrix.shape[0]) for matrix in self.cones]
+        layouts = [hermitian_cone(size) for size in sizes]
+        for index, stretch in enumerate(self.stretches):
+            layouts[index] = layouts[index] @ sparse.diags_array(stretch.ravel())
+        rows = [-layout @ cone for layout, cone in zip(layouts, self.cones, strict=True)]
+        matrix = (sparse.vstack([self.equalities, *rows]) @ self.variables).tocsc()
+        matrix.eliminate_zeros()
+        matrix.sort_indices()
+        count = len(self.right)
+        data = {
+            "A": matrix,
+            "b": np.pad(self.right, (0, matrix.shape[0] - count)),
+            "c": -self.gain @ self.variables,
+        }
+        solver = scs.SCS(
+            data,
+            {"z": count, "cs": sizes},
+            eps_abs=1e-9,
+            eps_rel=1e-9,
+            max_iters=iterations,
+            verbose=False,
         )
-        if solution["info"]["iter"] < iterations:
-            return
+        while True:
+            solution = solver.solve()
+            equal, *parts = np.split(solution["y"], np.cumsum([count, *np.square(sizes)])[:-1])
+            yield (
+                equal,
+                [unpack(part @ layout) for layout, part in zip(layouts, parts, strict=True)],
+            )
+            if solution["info"]["iter"] < iterations:
+                return
 
 
 def _gain(source: Source, basis: np.ndarray) -> np.ndarray:
     objective = relaxation.objective_matrix(project(source.terms, basis))
     return np.pad(pack(objective), (0, basis.shape[1] ** 2))
+
+
+def _stretch(filters: np.ndarray, *signs: int) -> np.ndarray:
+    """A scale for each entry of a matrix on some inputs (+1) and outputs (-1).
+
+    A decoder seldom gives what the source seldom sends. Scaling those entries up, and the encoder's
+    for the same states down, saves most of the iterations.
+    """
+    scales = reduce(np.kron, [filters[-1].clip(1e-3) ** (sign / 4) for sign in signs])
+    return np.outer(scales, scales)
 
 
 def first_level(
@@ -80,13 +111,19 @@ def first_level(
     s = basis.shape[1]
     unknowns = sparse.eye_array(s**4 + s**2, format="csr")
     choi, image, identity = unknowns[: s**4], unknowns[s**4 :], np.eye(s).ravel()
-    equalities = sparse.vstack(
-        [relaxation.partial_trace(s, 1) @ choi, sparse.csr_array(identity[None]) @ image]
+    traces = [relaxation.partial_trace(s, 1) @ choi, sparse.csr_array(identity[None]) @ image]
+    joint, outer = _stretch(filters, 1, -1), _stretch(filters, -1)
+    program = _Program(
+        _gain(source, basis),
+        sparse.vstack(traces),
+        np.append(identity, 2**shape.k),
+        [choi, image, *relaxation.inequalities(shape, filters)],
+        # The first five inequalities are those without a filter.
+        [joint, outer, *[joint] * 5],
+        sparse.diags_array(1 / np.append(joint, outer)),
     )
-    positive = [*relaxation.inequalities(shape, filters), choi, image]
-    right, iterations = np.append(identity, 2**shape.k), 500 if s <= 4 else 200
-    for equal, found in _multipliers(_gain(source, basis), equalities, right, positive, iterations):
-        yield Dual(basis, filters, tuple(found[:-2]), unpack(equal[:-1]))
+    for equal, found in program.multipliers(500 if s <= 4 else 200):
+        yield Dual(basis, filters, tuple(found[2:]), unpack(equal[:-1]))
 
 
 def second_level(
@@ -99,23 +136,17 @@ def second_level(
     swap, indices = extension.swap().tocsr(), np.arange(extension.unknowns)
     symmetric = sparse.eye_array(len(indices)) + swap
     symmetric = symmetric.tocsc()[:, (swap.indices > indices) | (symmetric.diagonal() > 1)]
-    # The decoder seldom gives what the source seldom sends. Scaling those entries up, and the
-    # encoders' for the same states down, saves nine tenths of the iterations.
-    weights = filters[-1].clip(1e-3) ** 0.25
-    scales = np.kron(1 / weights, np.kron(weights, weights))
-    stretch = np.outer(scales, scales)
-    symmetric = sparse.diags_array(np.tile(1 / stretch.ravel(), 5)) @ symmetric
-    round_trip, (equalities, right) = extension.round_trip() @ symmetric, extension.equalities()
-    first = [inequality @ round_trip for inequality in relaxation.inequalities(shape, filters)]
-    blocks = [*extension.transposes(), *extension.blocks()]
-    stretches = [np.tile(stretch, (width, width)) for width in (1, 2)] * (len(blocks) // 2)
-    second = [
-        sparse.diags_array(x.ravel()) @ b @ symmetric
-        for x, b in zip(stretches, blocks, strict=True)
-    ]
-    gain = round_trip.T @ _gain(source, basis)
-    for equal, found in _multipliers(gain, equalities @ symmetric, right, first + second, 150):
-        transposes = tuple(
-            np.multiply(*pair) for pair in zip(stretches, found[len(first) :], strict=True)
+    round_trip, stretch = extension.round_trip(), _stretch(filters, -1, 1, 1)
+    blocks = [*extension.blocks(), *extension.transposes()]
+    program = _Program(
+        _gain(source, basis) @ round_trip,
+        *extension.equalities(),
+        blocks
+        + [inequality @ round_trip for inequality in relaxation.inequalities(shape, filters)],
+        [stretch, np.tile(stretch, (2, 2))] * (len(blocks) // 2),
+        sparse.diags_array(np.tile(1 / stretch.ravel(), 5)) @ symmetric,
+    )
+    for equal, found in program.multipliers(150):
+        yield Dual(
+            basis, filters, tuple(found[len(blocks) :]), equal, tuple(found[2 : len(blocks)])
         )
-        yield Dual(basis, filters, tuple(found[: len(first)]), equal, transposes[:-2])
