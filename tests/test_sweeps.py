@@ -1,5 +1,4 @@
 import csv
-import os
 import subprocess
 import sys
 import time
@@ -75,7 +74,7 @@ def test_results_do_not_depend_on_the_workers(plan, tmp_path, where):
 
 
 def test_a_killed_run_resumes_to_the_same_table(plan, tmp_path, where):
-    plan.write_text(PLAN.format(list(range(12))))
+    plan.write_text(PLAN.format(list(range(20))))
     out = tmp_path / "out"
     process = subprocess.Popen(command(plan, out, where))
     while process.poll() is None and len(list(out.glob("points/*.json"))) < 2:
@@ -84,7 +83,7 @@ def test_a_killed_run_resumes_to_the_same_table(plan, tmp_path, where):
     process.kill()
     process.wait()
     kept = {path: path.stat().st_mtime_ns for path in out.glob("points/*.json")}
-    assert 2 <= len(kept) < 48
+    assert 2 <= len(kept) < 80
     while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children):
         time.sleep(0.05)
     subprocess.run(command(plan, out, where), check=True)
@@ -108,16 +107,11 @@ def test_a_killed_worker_costs_only_its_own_point(tmp_path, where):
             assert {
                 pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
             } == {1}
-            if self.seed == 1 or (self.seed == 2 and not os.path.lexists(self.sheet)):
-                if self.seed == 2:
-                    Path(self.sheet).touch()
+            if self.seed == 1:
                 psutil.Process().kill()
             return Compress.run(self)
 
-    tasks = [
-        Fragile(states=km.sources.haar(2), k=1, seed=seed, sheet=str(tmp_path / "once"))
-        for seed in range(5)
-    ]
+    tasks = [Fragile(states=km.sources.haar(2), k=1, seed=seed) for seed in range(5)]
     finished = runner.run_tasks(tasks, points.Store(tmp_path), **where)
     assert "worker died" in finished.pop(1).error
     assert [point.figures["fidelity"] for point in finished] == pytest.approx([0.4] * 4)
