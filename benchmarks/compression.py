@@ -26,7 +26,7 @@ def main():
                     flush=True,
                 )
     for n in 4, 6:
-        for count in 10_000, 100_000, 1_000_000:
+        for count in 2000, 20_000, 200_000:
             seconds, _ = timed(km.compress, decaying_kets(rng, count, n), 2, rng=0)
             print(f"{count:,} states on {n} qubits, k = 2: {seconds:.2f} s", flush=True)
     for name, k, peer in PEERS:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from common import decaying_kets, ketmix
 
-PLAN = f'task = "compress"\nstates = "states.npy"\nk = [1, 2, 3]\nseed = {list(range(24))}\n'
+PLAN = f'task = "compress"\nstates = "states.npy"\nk = [1, 2, 3]\nseed = {list(range(130))}\n'
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
