@@ -1,6 +1,5 @@
 """An upper bound on the fidelity, with what it takes to check it. The check needs no solver."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from ketmix.compression.architecture import Architecture
 from ketmix.compression.problem import pose, project
 from ketmix.core.ensemble import Source
 from ketmix.core.linalg import dagger, nearest_isometry, pack, unpack
-from ketmix.core.printing import Printable
+from ketmix.core.printing import Printable, rounded_up
 
 MAX_SPAN = 8
 MAX_EXTENDED_SPAN = 4
@@ -110,8 +109,7 @@ class Certificate(Printable):
         return proved
 
     def headline(self) -> str:
-        rounded_up = math.ceil((self.upper_bound - 2 * ROUNDING) * 1e9) / 1e9
-        return f"No encoder and decoder exceed fidelity {rounded_up:.9f}."
+        return f"No encoder and decoder exceed fidelity {rounded_up(self.upper_bound, 9)}."
 
     def rows(self) -> list[tuple[str, str]]:
         return [

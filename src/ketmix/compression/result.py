@@ -11,7 +11,7 @@ from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
-from ketmix.core.printing import Printable, plus_minus
+from ketmix.core.printing import Printable, plus_minus, rounded_up
 
 
 class Stop(StrEnum):
@@ -133,7 +133,7 @@ class Compression(Printable):
         new = f" New states can expect {plus_minus(held.mean, held.stderr)}." if held else ""
         return (
             f"Compressing {n} qubits to {k} keeps {self.objective} {self.fidelity:.6f}; "
-            f"nothing can exceed {self.upper_bound:.6f}.{new}"
+            f"nothing can exceed {rounded_up(self.upper_bound, 6)}.{new}"
         )
 
     def rows(self) -> list[tuple[str, str]]:
@@ -165,7 +165,8 @@ class Compression(Printable):
                 f"and these span {self.span} of {d} dimensions. The fidelity holds for these "
                 "states; for new ones, go by a held-out figure."
             )
-        if self.stop in (Stop.STEP_LIMIT, Stop.RESTRICTED):
+        room = self.upper_bound - self.fidelity > 1e-7
+        if room and self.stop in (Stop.STEP_LIMIT, Stop.RESTRICTED):
             notes.append(
                 f"The solver {self.stop}. The fidelity is achieved, but more effort may raise it."
             )

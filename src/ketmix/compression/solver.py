@@ -22,6 +22,8 @@ STARTS_BUDGET = 2e7
 DECODER_BUDGET = 2**23
 SINGLE_PRECISION_ABOVE = 1e8
 SERIAL_BELOW = 5e6
+NEGLIGIBLE = 1e-10
+"""A start this close to the upper bound has met it."""
 WINDOW = 5
 """Steps between looks at the progress, each of which waits for the device."""
 
@@ -172,7 +174,7 @@ class Search:
             scales = self._scales(blocks, encoder, decoder, fixed, 100 * noise)
             given = surface.point([encoder[None], decoder[None]], scales)
             given_value = float(surface(given)[0][0])
-            if given_value <= 1 - problem.bound + 10 * noise and not single:
+            if given_value <= 1 - problem.bound + NEGLIGIBLE and not single:
                 return Solution(encoder, decoder, blocks, Stop.BOUND)
             scattered = [starts.scatter(x, sizes, self.rng) for x in (encoder, decoder)]
             run = Lbfgs(surface, surface.point(scattered, scales), 0.5, memory)

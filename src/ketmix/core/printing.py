@@ -36,6 +36,11 @@ class Printable(ABC):
         return f"<p>{html.escape(self.headline())}</p><table>{table}</table>{notes}"
 
 
+def rounded_up(bound: float, digits: int) -> str:
+    """An upper bound that is still one when printed, but for floating-point noise."""
+    return f"{math.ceil((bound - 1e-11) * 10**digits) / 10**digits:.{digits}f}"
+
+
 def plus_minus(value: float, error: float) -> str:
     """A value and its error, to the error's second significant digit."""
     digits = 1 - math.floor(math.log10(error)) if 1e-12 < error < math.inf else 6
