@@ -12,6 +12,7 @@ from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import as_source
+from ketmix.core.printing import fidelity_text
 
 REACHES, NOT_FOUND, RULED_OUT = "reaches", "not found", "ruled out"
 
@@ -50,7 +51,8 @@ class Narrowest(Compression):
     def headline(self) -> str:
         return (
             f"{self.encoder_ancillas} encoder and {self.decoder_ancillas} decoder ancillas keep "
-            f"{self.objective} {self.fidelity:.6f}, within {self.tolerance:g} of the best found."
+            f"{self.objective} {fidelity_text(self.fidelity)}, within {self.tolerance:g} of "
+            "the best found."
         )
 
     def rows(self) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 from ketmix.circuits.simulate import Run
 from ketmix.compression.result import Compression
 from ketmix.core import checks
-from ketmix.core.printing import Printable
+from ketmix.core.printing import Printable, fidelity_text
 
 ROLES = ("encoder", "decoder")
 
@@ -84,7 +84,7 @@ class Circuits(Printable):
     def headline(self) -> str:
         return (
             f"Circuits of {self.cnots[0]} and {self.cnots[1]} CNOTs keep "
-            f"{self.compression.objective} {self.fidelity:.6f}."
+            f"{self.compression.objective} {fidelity_text(self.fidelity)}."
         )
 
     def rows(self) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
-from ketmix.core.printing import Printable, plus_minus, rounded_up
+from ketmix.core.printing import Printable, decimals, fidelity_text, plus_minus, rounded_up
 
 
 class Stop(StrEnum):
@@ -132,8 +132,8 @@ class Compression(Printable):
         n, k, held = self.architecture.n, self.k, self.held_out
         new = f" New states can expect {plus_minus(held.mean, held.stderr)}." if held else ""
         return (
-            f"Compressing {n} qubits to {k} keeps {self.objective} {self.fidelity:.6f}; "
-            f"nothing can exceed {rounded_up(self.upper_bound, 6)}.{new}"
+            f"Compressing {n} qubits to {k} keeps {self.objective} {fidelity_text(self.fidelity)}; "
+            f"nothing can exceed {rounded_up(self.upper_bound, decimals(self.fidelity))}.{new}"
         )
 
     def rows(self) -> list[tuple[str, str]]:

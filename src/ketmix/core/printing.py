@@ -36,6 +36,15 @@ class Printable(ABC):
         return f"<p>{html.escape(self.headline())}</p><table>{table}</table>{notes}"
 
 
+def decimals(fidelity: float) -> int:
+    """Six, or as many as tell a fidelity from one."""
+    return max(6, 1 - math.floor(math.log10(1 - fidelity))) if 1 - fidelity > 1e-9 else 6
+
+
+def fidelity_text(fidelity: float) -> str:
+    return f"{fidelity:.{decimals(fidelity)}f}"
+
+
 def rounded_up(bound: float, digits: int) -> str:
     """An upper bound that is still one when printed, but for floating-point noise."""
     return f"{math.ceil((bound - 1e-11) * 10**digits) / 10**digits:.{digits}f}"

@@ -101,7 +101,7 @@ def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
         if name != "pgm":
             return FixedOutcomes(DESIGNS[name](d).mT.reshape(-1, 1, d), name)
         if prior is None:
-            raise ValueError("measurement 'pgm' needs a finite prior, one outcome for each state")
+            raise ValueError("measurement 'pgm' needs a finite prior (--size on the command line)")
         return FixedOutcomes(PrettyGoodMeasurement(prior).factors, name)
     given = getattr(measurement, "elements", measurement)
     array = checks.finite_array(

@@ -12,7 +12,7 @@ from ketmix.certificates.narrowest import Narrowest, Smallest
 from ketmix.circuits.result import ROLES, Circuits
 from ketmix.compression.result import Compression
 from ketmix.core import checks
-from ketmix.core.printing import Printable, plus_minus
+from ketmix.core.printing import Printable, fidelity_text, plus_minus
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.study import Study
 
@@ -73,7 +73,7 @@ def _scored(result: Compression | Circuits, figures: dict[str, Any], test: Any) 
     score = result.score(test)
     summary = _plain(result, figures | {"test_fidelity": score})
     row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e})"
-    sentence = f"{summary.sentence} The test states keep {score:.6f}."
+    sentence = f"{summary.sentence} The test states keep {fidelity_text(score)}."
     return replace(summary, sentence=sentence, table=[*summary.table[:3], row, *summary.table[3:]])
 
 
