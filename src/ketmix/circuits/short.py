@@ -107,9 +107,5 @@ def _polish(problem: Problem, encoder: Ansatz, undone: Ansatz, steps: float) -> 
         return 1 - np.vdot(sent, for_sent).real[None], -np.concatenate(slopes)[None]
 
     run = Lbfgs(infidelity, np.concatenate([encoder.angles, undone.angles])[None], memory=30)
-    gain = np.inf
-    while run.steps < steps and gain > 1e-5 * run.value[0] + 1e-15:
-        previous = run.value[0]
-        run.run(20)
-        gain = previous - run.value[0]
+    run.settle(20, steps, 1e-15, 1e-5)
     return ShortPair(*pair(run.point), float(run.value[0]))

@@ -17,7 +17,7 @@ from ketmix import plot
 from ketmix.core.printing import Printable
 from ketmix.core.version import __version__
 from ketmix.io.storage import save
-from ketmix.io.summaries import Summary
+from ketmix.io.summaries import Summary, quotable
 from ketmix.plot.canvas import Figure, image_format
 from ketmix.plot.report import write_page
 
@@ -126,6 +126,5 @@ class Outputs:
                             file, "sha256"
                         ).hexdigest()
             write_page(self.report, summary, figures, inputs)
-        # A compression that stops early has still achieved its fidelity, and says how it stopped.
-        if summary.figures.get("converged") is False and "stop" not in summary.figures:
+        if not quotable(summary.figures):
             raise typer.Exit(INCOMPLETE)

@@ -7,7 +7,7 @@ data: a step that fails to descend is undone by a mask, and still teaches its cu
 
 from collections.abc import Callable
 
-from ketmix.core.arrays import Array, like, namespace
+from ketmix.core.arrays import Array, like, namespace, to_numpy
 
 Objective = Callable[[Array], tuple[Array, Array]]
 """Real points (batch, size) to their values (batch,) and gradients (batch, size)."""
@@ -70,6 +70,15 @@ class Lbfgs:
             # Without curvature to learn from, longer steps are the only way off a saddle.
             grown = xp.where(convex[:, 0], xp.minimum(4 * self._trust, one), 3 * self._trust)
             self._trust = xp.where(accepted, grown, 0.3 * self._trust)
+
+    def settle(self, window: int, limit: float, absolute: float, relative: float = 0.0) -> None:
+        """Step up to `limit`, until `window` steps lower the mean value by little."""
+        while self.steps < limit:
+            previous = self.value
+            self.run(window)
+            gain = to_numpy(previous - self.value).mean()
+            if not gain > absolute + relative * to_numpy(self.value).mean():
+                return
 
     def keep(self, indices: list[int]) -> None:
         """Go on with these problems only."""

@@ -34,10 +34,6 @@ def maximize(likelihood: Likelihood, tolerance: float = 1e-4) -> np.ndarray:
 
     start = np.tile(np.eye(d, dtype=complex).ravel() / d**0.5, (batch, 1))
     run = Lbfgs(objective, as_real(likelihood.device.put(start)))
-    gain = np.inf
-    while run.steps < MAX_STEPS and gain > tolerance / max(total, 1e4):
-        previous = run.value
-        run.run(10)
-        gain = to_numpy(previous - run.value).mean()
+    run.settle(10, MAX_STEPS, tolerance / max(total, 1e4))
     factor = as_complex(to_numpy(run.point)).reshape(batch, d, d)
     return factor @ dagger(factor)

@@ -84,9 +84,6 @@ def _mixture(likelihood: Likelihood, parts: np.ndarray) -> tuple[float, np.ndarr
         slope = 2 * roots * (totals - (counts / means) @ rates.T)
         return value / likelihood.total, slope / likelihood.total
 
-    run, gain = Lbfgs(objective, np.full((1, len(parts)), len(parts) ** -0.5), 0.2), np.inf
-    while gain > 0.02 and run.steps < 200:
-        previous = run.value[0]
-        run.run(10)
-        gain = (previous - run.value[0]) * likelihood.total
+    run = Lbfgs(objective, np.full((1, len(parts)), len(parts) ** -0.5), 0.2)
+    run.settle(10, 200, 0.02 / likelihood.total)
     return -float(run.value[0]) * likelihood.total, run.point[0] ** 2

@@ -59,6 +59,14 @@ def summarize(result: Any, *, target: Any = None, test: Any = None, level: float
     raise ValueError(f"result was of type {type(result).__name__}; it must be a ketmix result")
 
 
+def quotable(figures: dict[str, Any]) -> bool:
+    """Whether a summary's figures stand. A sampler's do not if it fell short.
+
+    A compression that stops early has still achieved its fidelity, and says how it stopped.
+    """
+    return "stop" in figures or bool(figures.get("converged", True))
+
+
 def _plain(result: Printable, figures: dict[str, Any]) -> Summary:
     return Summary(result.headline(), result.rows(), result.notes(), figures)
 

@@ -10,11 +10,12 @@ from typing import Any
 from ketmix.core.checks import Progress
 from ketmix.core.printing import Printable
 from ketmix.io.files import PathLike
+from ketmix.io.summaries import quotable
 from ketmix.io.tables import write_csv
 from ketmix.studies.plans import read_plan
 from ketmix.studies.points import Point, Store, describe
 from ketmix.studies.runner import run_tasks
-from ketmix.studies.tasks import Compress, Task
+from ketmix.studies.tasks import Task
 
 SHOWN = 20
 
@@ -88,15 +89,13 @@ def sweep(
         run_tasks(list(loaded.values()), Store(out), workers, scheduler, progress),
         strict=True,
     )
-    table = [_row(place, task, points[index]) for index, (place, task) in enumerate(planned)]
+    table = [_row(place, points[index]) for index, (place, _) in enumerate(planned)]
     write_csv(path, table)
     return Sweep(table, tuple(planned[0][0]), path)
 
 
-def _row(place: dict[str, Any], task: Task, point: Point) -> dict[str, Any]:
-    # A compression that stops early has still achieved its fidelity. A sampler's figures are void.
-    sound = isinstance(task, Compress) or point.figures.get("converged")
-    status = "failed" if point.error else "ok" if sound else "not converged"
+def _row(place: dict[str, Any], point: Point) -> dict[str, Any]:
+    status = "failed" if point.error else "ok" if quotable(point.figures) else "not converged"
     row = {**place, "fidelity": None, "status": status, **_flattened(point.figures), **place}
     return row | {"error": point.error, "point": point.key}
 
