@@ -116,6 +116,7 @@ class Certificate(Printable):
             ("source", repr(self.source)),
             ("architecture", str(self.architecture)),
             ("method", self.method),
+            *(self.source.reading.rows() if self.source.reading else []),
         ]
 
 

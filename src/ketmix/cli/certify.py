@@ -20,6 +20,7 @@ def certify(
         float, Option(help="A larger gap calls for the slower second level.")
     ] = 1e-3,
     sheet: o.Sheet = None,
+    column: o.Columns = None,
     as_json: o.Json = False,
     out: o.Out = None,
 ) -> None:
@@ -27,7 +28,7 @@ def certify(
     outputs = Outputs(as_json, out, None, None, [states])
     with progress() as update:
         certificate = bounds.certify(
-            find_source(states, k, sheet),
+            find_source(states, k, sheet, o.column_roles(column)),
             k,
             encoder_ancillas,
             decoder_ancillas,

@@ -27,6 +27,7 @@ def compress(
     ] = None,
     test: o.Test = None,
     sheet: o.Sheet = None,
+    column: o.Columns = None,
     method: Annotated[
         str, Option(help="solver, or training for the paper's exp(iH) under Adam.")
     ] = Compress.method,
@@ -43,7 +44,7 @@ def compress(
     report: o.Report = None,
 ) -> None:
     """Find the best encoder and decoder through k qubits."""
-    given = Compress.from_options(locals())
+    given = Compress.from_options(locals() | {"columns": o.column_roles(column)})
     outputs = Outputs(as_json, out, plot, report, [states, test])
     with progress() as update:
         task = given.loaded()

@@ -24,6 +24,20 @@ def estimate(
         str | None, Option(help="What R means in a table: R=H+iV or R=H-iV.")
     ] = None,
     sheet: o.Sheet = None,
+    column: o.Columns = None,
+    shots: Annotated[
+        int | None, Option(help="The shots of each setting, for a table of probabilities.")
+    ] = None,
+    plates: Annotated[
+        str | None,
+        Option(help="The wave plates, in the order that the light meets them: qwp-hwp or hwp-qwp."),
+    ] = None,
+    bases: Annotated[
+        str | None, Option(metavar="FILE", help="The bases that a table's settings name.")
+    ] = None,
+    condition: Annotated[
+        str | None, Option(metavar="BITS", help="The heralding bits of conditional Qiskit data.")
+    ] = None,
     readout_error: Annotated[
         str | None,
         Option(metavar="FILE", help="Confusion matrices, with P(read x | was y) at [x, y]."),
@@ -40,8 +54,8 @@ def estimate(
     report: o.Report = None,
 ) -> None:
     """Estimate a state from counts, with intervals."""
-    given = Estimate.from_options(locals())
-    outputs = Outputs(as_json, out, plot, report, [counts, target, prior, readout_error])
+    given = Estimate.from_options(locals() | {"columns": o.column_roles(column)})
+    outputs = Outputs(as_json, out, plot, report, [counts, target, prior, bases, readout_error])
     with progress() as update:
         task = given.loaded()
         posterior = task.run(update)

@@ -13,10 +13,10 @@ from ketmix.circuits.result import ROLES
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, check_outputs, progress
 from ketmix.compression.result import Compression
-from ketmix.io.files import write_text
 from ketmix.io.names import find_source
 from ketmix.io.storage import load
 from ketmix.io.summaries import summarize
+from ketmix.io.writing import write_text
 from ketmix.plot import fidelity_against_cnots
 from ketmix.plot.canvas import Figure
 

@@ -28,6 +28,7 @@ def narrowest(
         bool, Option("--prove", help="Try to rule out what falls short, with certificates.")
     ] = False,
     sheet: o.Sheet = None,
+    column: o.Columns = None,
     seed: o.Seed = None,
     device: o.Device = "cpu",
     as_json: o.Json = False,
@@ -39,11 +40,12 @@ def narrowest(
     outputs = Outputs(as_json, out, plot, report, [states])
     result: Compression
     with progress() as update:
+        source = find_source(states, k or 1, sheet, o.column_roles(column))
         shared: dict[str, Any] = {"rng": seed, "prove": prove, "device": device, "progress": update}
         if k is not None and fidelity is None:
-            result = search.narrowest(find_source(states, k, sheet), k, tolerance, **shared)
+            result = search.narrowest(source, k, tolerance, **shared)
         elif k is None and fidelity is not None:
-            result = search.smallest_k(find_source(states, 1, sheet), fidelity, **shared)
+            result = search.smallest_k(source, fidelity, **shared)
         else:
             raise ValueError(
                 "give -k for the fewest ancillas, or --fidelity for the smallest k, and not both"

@@ -27,6 +27,14 @@ Target = Annotated[
 ]
 Level = Annotated[float, Option(help="The probability that an interval holds.")]
 Sheet = Annotated[str | None, Option(help="Which sheet of a workbook to read.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="NAME=ROLE",
+        help='What a column of a table is, such as "acq time=time" or "room=ignore". Repeatable.',
+    ),
+]
 Effort = Annotated[float, Option(help="Scales the work that the search may do.")]
 Seed = Annotated[
     int | None, Option(min=0, callback=_drawn, help="Repeats a run.  [default: drawn and printed]")
@@ -47,6 +55,14 @@ Workers = Annotated[int | None, Option(help="Local processes.  [default: one a c
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
 ]
+
+
+def column_roles(texts: list[str] | None) -> dict[str, str] | None:
+    """From the repeats of --column."""
+    pairs = [text.rpartition("=") for text in texts or []]
+    if wrong := [role for _, sign, role in pairs if not sign]:
+        raise ValueError(f'--column was {wrong[0]!r}; it must be NAME=ROLE, such as "room=ignore"')
+    return {name.strip(): role.strip() for name, _, role in pairs} or None
 
 
 def whole_numbers(name: str, texts: list[str]) -> list[int]:

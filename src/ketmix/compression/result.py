@@ -154,7 +154,7 @@ class Compression(Printable):
         if self.held_out:
             figure = plus_minus(self.held_out.mean, self.held_out.stderr)
             rows.insert(3, ("held out", f"{figure}  (cross-validated)"))
-        return rows
+        return rows + (self.source.reading.rows() if self.source.reading else [])
 
     def notes(self) -> list[str]:
         notes = []

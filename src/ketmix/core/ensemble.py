@@ -12,6 +12,7 @@ from ketmix.core.arrays import Array
 from ketmix.core.checks import Seed
 from ketmix.core.linalg import factorize, gram, packed_gram, projectors, unpack
 from ketmix.core.metrics import purities
+from ketmix.core.reading import Reading
 from ketmix.core.states import as_states
 
 
@@ -31,6 +32,9 @@ class Term:
 
 class Source(ABC):
     """A distribution over states of one dimension."""
+
+    reading: Reading | None = None
+    """How the file that the states came from was understood."""
 
     @property
     @abstractmethod

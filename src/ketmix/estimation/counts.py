@@ -11,8 +11,9 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.linalg import projectors
 from ketmix.core.measurement import as_povm
+from ketmix.core.reading import Reading
 from ketmix.core.states import as_density
-from ketmix.estimation import frameworks, labels
+from ketmix.estimation import frameworks, labels, qiskit_data
 
 MAX_DIM = 256
 MAX_CELLS = 2**22
@@ -43,6 +44,7 @@ class Counts:
     multinomial: whether each setting's total was fixed. If not, counts are Poisson with one
         unknown rate.
     dims: the subsystems' dimensions.
+    reading: how the file or object that they came from was understood.
     """
 
     effects: tuple[np.ndarray, ...]
@@ -51,6 +53,7 @@ class Counts:
     background: np.ndarray
     multinomial: bool
     dims: tuple[int, ...]
+    reading: Reading | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.total < MAX_COUNT:
@@ -211,14 +214,16 @@ class Counts:
         )
 
     @staticmethod
-    def from_qiskit(experiment_data: Any) -> "Counts":
+    def from_qiskit(experiment_data: Any, condition: str | None = None) -> "Counts":
         """From a qiskit-experiments `StateTomography`: its `ExperimentData`, or its `.data()`.
 
-        The estimate then compares directly with Qiskit's `DensityMatrix`.
+        The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is
+        Qiskit's highest qubit, the reverse of its order. `condition` gives the heralding bits of
+        a conditional experiment, such as "1".
         """
-        table, readout = frameworks.qiskit_table(experiment_data)
-        counts = Counts.from_pauli(table)
-        return counts if readout is None else counts.with_readout_error(readout)
+        run = qiskit_data.parse(experiment_data, condition)
+        counts = replace(Counts.from_bases(run.table, run.bases), reading=run.reading)
+        return counts if run.confusion is None else counts.with_readout_error(run.confusion)
 
     @staticmethod
     def from_shadows(bits: Any, recipes: Any = None) -> "Counts":
@@ -237,7 +242,10 @@ class Counts:
 
         Entry [x, y] of a confusion matrix is the probability of reading x when the outcome was y.
         Give one matrix for every site, a list with one for each, or one over all the outcomes.
+        The list goes by site, which is the reverse of Qiskit's order of qubits. Qiskit's own
+        `LocalReadoutMitigator` or `CorrelatedReadoutMitigator` is put in order for you.
         """
+        confusion = qiskit_data.plain_confusion(confusion)
         matrices = checks.nonnegative_array("confusion", confusion)
         if matrices.ndim not in (2, 3) or matrices.shape[-1] != matrices.shape[-2]:
             raise ValueError(f"confusion has shape {matrices.shape}; it must hold square matrices")

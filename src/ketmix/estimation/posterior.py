@@ -221,7 +221,7 @@ class Posterior(Printable):
                     f"R-hat {chains.r_hat:.3f}, {chains.effective_draws:.0f} effective draws",
                 )
             )
-        return rows
+        return rows + (self.counts.reading.rows() if self.counts.reading else [])
 
     def notes(self) -> list[str]:
         notes = []

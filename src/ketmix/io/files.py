@@ -1,14 +1,13 @@
-"""Open files to read with errors that name them, and to write without ever leaving half of one."""
+"""Open files to read, with errors that name them."""
 
 import os
-import secrets
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -71,25 +70,3 @@ def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
         ) as error:
             cause = "it holds no plain arrays of numbers" if "pickle" in str(error) else error
             raise FileError(f"{path}: this is not a whole .npy or .npz file: {cause}") from error
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole and on disk."""
-    target = Path(path).resolve()
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))

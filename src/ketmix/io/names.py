@@ -25,7 +25,9 @@ EXAMPLE = Path(__file__).with_name("simulated-ghz.csv")
 """Simulated counts from a noisy three-qubit GHZ state."""
 
 
-def find_source(name: str, k: int = 1, sheet: str | None = None, folder: PathLike = ".") -> Source:
+def find_source(
+    name: str, k: int = 1, sheet: str | None = None, columns: Any = None, folder: PathLike = "."
+) -> Source:
     """The states in the file `name`, or the built-in source of that name."""
     kind, _, rest = name.partition(":")
     if (path := Path(folder, name)).is_file():

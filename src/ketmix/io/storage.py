@@ -24,7 +24,8 @@ from ketmix.estimation.fit import Fit
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.sampler import Diagnostics
 from ketmix.estimation.study import Study
-from ketmix.io.files import PathLike, read_arrays, reading, replacing
+from ketmix.io.files import PathLike, read_arrays, reading
+from ketmix.io.writing import replacing
 from ketmix.sources.exact import Haar, Mixture, NearReference, Phase
 
 FORMAT = 1

@@ -49,6 +49,7 @@ def summarize(result: Any, *, target: Any = None, test: Any = None, level: float
             return _scored(result, _circuits(result), test)
         case Certificate():
             bound = {"upper_bound": result.upper_bound, "method": result.method}
+            bound |= _reading(result.source)
             return _plain(result, bound | asdict(result.architecture))
         case Posterior():
             return _posterior(result, target, checks.number("level", level, 0, 1))
@@ -75,6 +76,10 @@ def _fields(result: Any, names: str) -> dict[str, Any]:
     return {name: getattr(result, name) for name in names.split()}
 
 
+def _reading(data: Any) -> dict[str, Any]:
+    return {"reading": asdict(data.reading)} if data.reading else {}
+
+
 def _scored(result: Compression | Circuits, figures: dict[str, Any], test: Any) -> Summary:
     if test is None:
         return _plain(result, figures)
@@ -89,7 +94,7 @@ def _compression(result: Compression) -> dict[str, Any]:
     figures = _fields(
         result, "fidelity upper_bound objective isometric_guarantee converged stop small_sample"
     )
-    figures |= asdict(result.architecture)
+    figures |= asdict(result.architecture) | _reading(result.source)
     figures["held_out"] = result.held_out and asdict(result.held_out)
     if isinstance(result, Narrowest | Smallest):
         achieved = result.grid if isinstance(result, Narrowest) else result.tried
@@ -125,6 +130,7 @@ def _posterior(posterior: Posterior, target: Any, level: float) -> Summary:
         **_fields(posterior, "prior converged widening"),
         "sampler": posterior.diagnostics and asdict(posterior.diagnostics),
         "fit": asdict(posterior.fit),
+        **_reading(posterior.counts),
         "state": {"real": posterior.mean.real.tolist(), "imag": posterior.mean.imag.tolist()},
     }
     rows = [(name, figure.describe(level)) for name, figure in found.items()]

@@ -1,13 +1,11 @@
 """The one reader of tables, from text or spreadsheets, and the one writer."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ketmix.io.files import FileError, PathLike, existing, read_text, reading, write_text
+from ketmix.io.files import FileError, PathLike, existing, read_text, reading
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITERS = {"\t": r"[^,;\s] *\t+ *[^,;\s]", ";": ";", ",": ",", "|": r"\|(?!\w+[>⟩])"}
@@ -129,21 +127,3 @@ def _cell(value: Any) -> str:
 def heading(cell: str) -> str:
     """A column's name in lower case, without its unit or punctuation."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"\s*[(\[][^\d]*[)\]]$", "", cell.lower())))
-
-
-def write_csv(path: PathLike, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Rows by column name. Text that a spreadsheet would run gets an apostrophe first."""
-    safe = [
-        {
-            key: "'" + value
-            if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
-            else value
-            for key, value in row.items()
-        }
-        for row in rows
-    ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({key: None for row in safe for key in row}))
-    writer.writeheader()
-    writer.writerows(safe)
-    write_text(path, text.getvalue())

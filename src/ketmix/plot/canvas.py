@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ketmix.core import checks
-from ketmix.io.files import PathLike, replacing
+from ketmix.io.files import PathLike
+from ketmix.io.writing import replacing
 
 Figure: TypeAlias = Any
 Axes: TypeAlias = Any

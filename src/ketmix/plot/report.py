@@ -11,8 +11,9 @@ from ketmix.core.ensemble import Ensemble
 from ketmix.core.version import __version__
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.study import Study
-from ketmix.io.files import PathLike, write_text
+from ketmix.io.files import PathLike
 from ketmix.io.summaries import Summary, summarize
+from ketmix.io.writing import write_text
 from ketmix.plot import compression, estimation
 from ketmix.plot.canvas import DPI, Figure
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ketmix.core.version import __version__
-from ketmix.io.files import PathLike, write_text
+from ketmix.io.files import PathLike
 from ketmix.io.storage import digest, load, save
+from ketmix.io.writing import write_text
 from ketmix.studies.tasks import Task
 
 

@@ -10,7 +10,7 @@ from ketmix.core import checks
 from ketmix.core.checks import Progress
 from ketmix.core.printing import Printable
 from ketmix.io.files import PathLike
-from ketmix.io.tables import write_csv
+from ketmix.io.writing import write_csv
 from ketmix.studies import compression_paper, estimation_paper
 from ketmix.studies.exhibit import Protocol
 from ketmix.studies.points import Store

@@ -66,7 +66,8 @@ def _work(key: str, task: Task) -> tuple[Point, Any]:
         figures = task.summary(result).figures
     except Exception as error:
         return Point(key, error=describe(error)), None
-    figures.pop("state", None)
+    for bulky in "state", "reading":
+        figures.pop(bulky, None)
     return Point(key, figures, seconds), result
 
 

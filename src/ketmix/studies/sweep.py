@@ -11,7 +11,7 @@ from ketmix.core.checks import Progress
 from ketmix.core.printing import Printable
 from ketmix.io.files import PathLike
 from ketmix.io.summaries import quotable
-from ketmix.io.tables import write_csv
+from ketmix.io.writing import write_csv
 from ketmix.studies.plans import read_plan
 from ketmix.studies.points import Point, Store, describe
 from ketmix.studies.runner import run_tasks

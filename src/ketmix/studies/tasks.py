@@ -65,6 +65,7 @@ class Compress(Task):
     architecture: str | None = None
     test: Any = None
     sheet: str | None = None
+    columns: dict[str, str] | None = None
     method: str = "solver"
     starts: int | None = None
     effort: float = Solver.effort
@@ -116,6 +117,11 @@ class Estimate(Task):
     prior: Any = "adaptive"
     circular: str | None = None
     sheet: str | None = None
+    columns: dict[str, str] | None = None
+    shots: int | None = None
+    plates: str | None = None
+    bases: str | None = None
+    condition: str | None = None
     readout_error: str | None = None
     widen: bool = True
     level: float = 0.9
