@@ -1,65 +1,93 @@
-"""Files of the Kwiat laboratory's Quantum-Tomography, as text and as JSON."""
+"""Files of the Kwiat laboratory's Quantum-Tomography: rows, and the text that assigns them."""
 
 import ast
 import itertools
 import re
 import warnings
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.linalg import normalize, projectors
-from ketmix.estimation.counts import Counts, check_size, product_projectors
-from ketmix.estimation.labels import PAULI_OPERATORS
+from ketmix.estimation.counts import Counts, check_size
+from ketmix.io import kwiat_model
 from ketmix.io.files import read_text, reading
-from ketmix.io.numbers import complex_number
+from ketmix.io.kwiat_json import json_counts
+from ketmix.io.kwiat_model import Cells, Notes, corrects_accidentals, is_unset, orthogonal
+
+__all__ = ["ASSIGNMENT", "json_counts", "row_counts", "text_counts"]
 
 ASSIGNMENT = re.compile(r"(?im)^\s*(tomo_input\s*=|conf\s*\[|conf\.\w+\s*=)")
+
+_DATA = {"tomo_input", "intensity"}
+_USED = _DATA | {"nqubits", "ndetectors", "crosstalk", "efficiency", "window"}
+_SWITCH = "doaccidentalcorrection"
+_UNUSED = {
+    "dodriftcorrection": kwiat_model.DRIFT_OPTION,
+    "nmeasurementsperqubit": "the rows give the measurements",
+    **dict.fromkeys(
+        ("bellstate", "doerrorestimation", "usederivative", "method", "rhostart", "beta"),
+        kwiat_model.FIT_OPTION,
+    ),
+    **dict.fromkeys(("ftol", "xtol", "gtol", "maxfev"), kwiat_model.FIT_OPTION),
+}
+_KNOWN = {*_USED, _SWITCH, *_UNUSED}
+_LEADING_I = re.compile(r"(?<![\w.])i\*?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)")
 
 
 def text_counts(path: Path, text: str) -> Counts:
     """From `tomo_input`, `intensity` and `conf`, in one file or in a "data" and a "conf" file."""
-    values = _assignments(path, text)
-    if "tomo_input" not in values or set(values) <= {"tomo_input", "intensity"}:
-        swap = (
-            {"data": "conf", "Data": "Conf"}
-            if "tomo_input" in values
-            else {"conf": "data", "Conf": "Data"}
-        )
-        other = path.with_name(re.sub("|".join(swap), lambda word: swap[word[0]], path.name))
-        if other != path and other.is_file():
-            values = _assignments(other, read_text(other)) | values
+    notes = Notes("Quantum-Tomography text")
+    values = _assignments(path, text, notes)
+    if "tomo_input" not in values or set(values) <= _DATA:
+        if other := _companion(path, "tomo_input" in values):
+            notes.used[other.name] = "the other half of this file"
+            values = _assignments(other, read_text(other), notes) | values
+        else:
+            notes.conventions.append("no conf is in this file or beside it, so defaults apply")
     if "tomo_input" not in values:
         raise ValueError(
             "there is no tomo_input here, nor in a file named like this one with 'data' for 'conf'"
         )
-    return row_counts(values.pop("tomo_input"), values)
+    return _counts(values["tomo_input"], values, notes)
 
 
-def _assignments(path: Path, text: str) -> dict[str, Any]:
-    """The literal values that a file assigns. It is parsed as Python and never run.
+def row_counts(rows: Any, conf: dict[str, Any]) -> Counts:
+    """From rows of time, singles, coincidences and kets. `conf` has lower-case keys."""
+    for name in conf:
+        _require_known(name)
+    return _counts(rows, conf, Notes("Quantum-Tomography rows"))
 
-    The web form of the files, with conf.Name and i for the imaginary unit, parses too.
-    """
-    code = "\n".join(line.strip() for line in text.split("\n"))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(re.sub(r"(?<=\d)i\b", "j", code)).body
-    except (SyntaxError, RecursionError, MemoryError) as error:
-        with reading(path, getattr(error, "lineno", None)):
-            raise ValueError(
-                f"this is not a list of assignments: {getattr(error, 'msg', 'too deeply nested')}"
-            ) from error
-    values = {}
-    for statement in statements:
+
+def _companion(path: Path, is_data: bool) -> Path | None:
+    for conf, data in ("config", "data"), ("Config", "Data"), ("conf", "data"), ("Conf", "Data"):
+        other = path.with_name(path.name.replace(*((data, conf) if is_data else (conf, data))))
+        if other != path and other.is_file():
+            return other
+    return None
+
+
+def _require_known(name: str) -> None:
+    if name.lower() not in _KNOWN:
+        raise ValueError(
+            f"{name!r} is no setting of Quantum-Tomography; remove it, or correct it to one of "
+            f"{', '.join(sorted(_KNOWN))}"
+        )
+
+
+def _assignments(path: Path, text: str, notes: Notes) -> dict[str, Any]:
+    """The literal values that a file assigns, by lower-case name."""
+    values: dict[str, Any] = {}
+    for statement in _statements(path, text):
         with reading(path, statement.lineno):
             match statement:
                 case ast.Import() | ast.ImportFrom():
+                    continue
+                case ast.Assign([ast.Name(name)], ast.Constant(str())) if (
+                    name.lower() not in _KNOWN
+                ):
+                    notes.ignored[name] = "a note"
                     continue
                 case ast.Assign(
                     [
@@ -69,209 +97,136 @@ def _assignments(path: Path, text: str) -> dict[str, Any]:
                     ],
                     node,
                 ):
-                    if (
-                        isinstance(node, ast.Call)
-                        and getattr(node.func, "attr", getattr(node.func, "id", "")) == "array"
-                        and node.args
-                    ):
-                        node = node.args[0]
+                    _require_known(name)
                 case _:
                     raise ValueError("only plain assignments are allowed")
-            try:
-                values[name.lower()] = ast.literal_eval(node)
-            except (ValueError, TypeError, RecursionError, OverflowError) as error:
-                raise ValueError(
-                    f"{name} must be written out in plain numbers; nothing is evaluated"
-                ) from error
+            if name.lower() in values:
+                notes.ignored[f"earlier {name.lower()}"] = f"replaced in line {statement.lineno}"
+            values[name.lower()] = _literal(name, node)
     return values
 
 
-def row_counts(rows: Any, conf: dict[str, Any]) -> Counts:
-    """From rows of time, singles, coincidences and kets. `conf` has lower-case keys."""
-    table = checks.finite_array("tomo_input", rows)
-    layouts = [
-        (n, ports)
-        for n, ports in itertools.product(range(1, 13), (1, 2))
-        if table.shape[1:] == (1 + ports * n + ports**n + 2 * n,)
-        and conf.get("nqubits", n) == n
-        and conf.get("ndetectors", ports) == ports
-    ]
-    if len(layouts) != 1:
+def _statements(path: Path, text: str) -> list[ast.stmt]:
+    """The file parsed as Python, and never run. The web form writes 0.7i or i0.7 for 0.7j."""
+    code = "\n".join(line.strip() for line in text.split("\n"))
+    code = _LEADING_I.sub(r"\1j", re.sub(r"(?<=\d)i\b", "j", code))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code).body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        with reading(path, getattr(error, "lineno", None)):
+            raise ValueError(
+                f"this is not a list of assignments: {getattr(error, 'msg', 'too deeply nested')}"
+            ) from error
+
+
+def _literal(name: str, node: ast.expr) -> Any:
+    match node:
+        case ast.Name(word):
+            return word
+        case ast.Call(ast.Name("array") | ast.Attribute(attr="array"), [content, *_]):
+            node = content
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, RecursionError, OverflowError) as error:
         raise ValueError(
-            f"rows of shape {table.shape} fit no single layout. A one-detector row has 3n + 2 "
-            "numbers and a "
-            "two-detector row 2^n + 4n + 1, for the n of conf['NQubits'] and with "
-            "conf['NDetectors']"
-        )
-    ((n, detectors),) = layouts
-    check_size([2] * n, 0)
+            f"{name} must be written out in plain numbers; nothing is evaluated"
+        ) from error
+
+
+def _counts(rows: Any, conf: dict[str, Any], notes: Notes) -> Counts:
+    table = checks.finite_array("tomo_input", rows)
+    n, detectors = _layout(table, conf)
     numbers, kets = table[:, : -2 * n], table[:, -2 * n :].reshape(-1, 1, n, 2)
     if (bad := np.flatnonzero(((numbers.real < 0) | (numbers.imag != 0)).any(axis=1))).size:
         raise ValueError(f"row {bad[0] + 1} has a negative or complex time or count")
     times, singles, counts = np.split(numbers.real, [1, 1 + detectors * n], axis=1)
     ports = np.array(list(itertools.product(range(detectors), repeat=n)))
-
-    def setting(name: str, size: int, default: float) -> np.ndarray:
-        given = conf.get(name)
-        values = checks.nonnegative_array(
-            name, default if given is None or given in (-1, []) else given
-        ).ravel()
-        if len(values) not in (1, size) and (size > 1 or len(values) != 2**n):
-            raise ValueError(f"{name} has {len(values)} entries; it must have {size}")
-        return values[:size]
-
-    corrected = str(conf.get("doaccidentalcorrection", "yes")).lower() in ("yes", "1", "true")
+    notes.used |= {"times": "in seconds", "coincidences": "counts", "kets": "at the first ports"}
+    notes.ignored |= {name: _UNUSED[name] for name in conf if name in _UNUSED}
     columns = np.broadcast_arrays(
         counts,
         times,
-        setting("intensity", len(table), 1)[:, None],
-        setting("efficiency", len(ports), 1),
-        setting("window", len(ports), 0) * corrected,
-        singles[:, detectors * np.arange(n) + ports].prod(axis=-1),
+        _intensities(conf.get("intensity"), len(table), notes)[:, None],
+        _efficiencies(conf.get("efficiency"), len(ports), notes),
+        *_windows_and_singles(conf, singles, ports, notes),
     )
-    seen = np.where(ports[..., None], _orthogonal(kets), kets).reshape(-1, n, 2)
-    return _Cells(seen, np.tile(ports, (len(table), 1)), *(c.ravel() for c in columns)).model(
-        detectors, conf.get("crosstalk")
-    )
+    seen = np.where(ports[..., None], orthogonal(kets), kets).reshape(-1, n, 2)
+    cells = Cells(seen, np.tile(ports, (len(table), 1)), *(column.ravel() for column in columns))
+    return cells.model(detectors, conf.get("crosstalk"), notes)
 
 
-def json_counts(document: dict[str, Any]) -> Counts:
-    try:
-        kets = {
-            name: [complex_number(str(x)) for x in ket]
-            for name, ket in document["measurement_states"].items()
-        }
-        n = checks.integer("n_qubits", document["n_qubits"], 1)
-        check_size([2] * n, 0)
-        detectors = checks.integer(
-            "n_detectors_per_qubit", document.get("n_detectors_per_qubit", 1), 1, 2
-        )
-        seen, ports, numbers = [], [], []
-        for entry in document["data"]:
-            used = tuple(entry.get("detectors_used", ())) if detectors == 2 else ()
-            seen.append([kets[name] for name in entry["basis"]])
-            ports.append([int(detector >= n) for detector in used or range(n)])
-            efficiency = _for_detectors(
-                document.get("relative_efficiency", 1) if detectors == 2 else 1, used
-            )
-            window = _for_detectors(document.get("coincidence_window", 0), used)
-            singles = np.prod(checks.nonnegative_array("counts", entry["counts"])[:n])
-            numbers.append(
-                [
-                    entry["counts"][-1],
-                    entry.get("integration_time", 1),
-                    entry.get("relative_intensity", 1),
-                    efficiency,
-                    window,
-                    singles,
-                ]
-            )
-    except (KeyError, TypeError, IndexError, AttributeError) as error:
-        raise ValueError(
-            f"this Quantum-Tomography file lacks or misstates an entry: {error!r}"
-        ) from error
-    states = checks.finite_array("the measurement states", seen)
-    if states.shape[1:] != (n, 2) or {len(port) for port in ports} != {n}:
-        raise ValueError(f"each entry of 'data' must name {n} kets of two amplitudes")
-    return _Cells(states, np.array(ports), *checks.nonnegative_array("data", numbers).T).model(
-        detectors, document.get("crosstalk")
-    )
-
-
-def _for_detectors(values: Any, used: tuple[int, ...]) -> float:
-    array = checks.nonnegative_array("an efficiency or window", values)
-    return (array if array.size == 1 else array[used]).item()
-
-
-def _orthogonal(kets: np.ndarray) -> np.ndarray:
-    return kets[..., ::-1].conj() * [1, -1]
-
-
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    """One entry for each coincidence count: the (n, 2) kets that it saw, and its ports."""
-
-    kets: np.ndarray
-    ports: np.ndarray
-    counts: np.ndarray
-    times: np.ndarray
-    intensities: np.ndarray
-    efficiencies: np.ndarray
-    windows: np.ndarray
-    singles: np.ndarray
-
-    def model(self, detectors: int, crosstalk: Any) -> Counts:
-        n = self.kets.shape[1]
-        if not (
-            self.times.all()
-            and ((abs(self.kets).max(axis=-1) > 1e-9) & (abs(self.kets).max(axis=-1) < 1e9)).all()
-        ):
-            raise ValueError(
-                "a row has an integration time of zero, or a ket of zero or enormous length"
-            )
-        kets = normalize(self.kets)
-        accidentals = self.singles * (self.windows * 1e-9 / self.times) ** (n - 1) * (n > 1)
-        exposure = self.times * self.intensities * self.efficiencies
-        mixing = (
-            np.eye(1)
-            if crosstalk in (None, -1, [])
-            else checks.nonnegative_array("crosstalk", crosstalk)
-        )
-        mixing = (
-            reduce(np.kron, mixing)
-            if mixing.ndim == 3 and len(mixing) == n
-            else np.atleast_2d(mixing)
-        )
-        if not np.array_equal(mixing, np.eye(len(mixing))):
-            return Counts.from_projectors(
-                list(self._mixed(kets, mixing)), self.counts, exposure, 1.0, accidentals
-            )
+def _layout(table: np.ndarray, conf: dict[str, Any]) -> tuple[int, int]:
+    """The number of photons, and of detectors for each. No two layouts have the same width."""
+    for n, detectors in itertools.product(range(1, 13), (1, 2)):
         if (
-            detectors == 2
-            and not accidentals.any()
-            and np.ptp(self.efficiencies) == 0
-            and (grouped := self._by_basis(kets))
+            table.shape[1:] == (1 + detectors * n + detectors**n + 2 * n,)
+            and conf.get("nqubits", n) == n
+            and conf.get("ndetectors", detectors) == detectors
         ):
-            return grouped
-        return product_projectors(kets, self.counts, exposure, accidentals)
+            check_size([2] * n, 0)
+            return n, detectors
+    raise ValueError(
+        f"rows of shape {table.shape} fit no single layout. A one-detector row has 3n + 2 numbers "
+        "and a two-detector row 2^n + 4n + 1, for the n of conf['NQubits'] and with "
+        "conf['NDetectors']"
+    )
 
-    def _mixed(self, kets: np.ndarray, mixing: np.ndarray) -> np.ndarray:
-        """Each cell's effect, where `mixing[x, y]` is the weight of outcome y in port x."""
-        d = 2 ** kets.shape[1]
-        if mixing.shape != (d, d) or not mixing.any(axis=1).all():
-            raise ValueError(
-                f"crosstalk has shape {mixing.shape}; it must be {d} x {d}, with no row of zeros"
-            )
-        checks.memory("crosstalk", 64 * len(kets) * d * d)
-        effects = []
-        for sites, ports in zip(kets, self.ports, strict=True):
-            pairs = np.stack([sites, _orthogonal(sites)], axis=-1)
-            basis = reduce(np.kron, np.where(ports[:, None, None], pairs[..., ::-1], pairs))
-            weights = mixing[np.ravel_multi_index(ports, (2,) * len(ports))]
-            effects.append((basis * weights / weights.sum()) @ basis.conj().T)
-        return np.array(effects)
 
-    def _by_basis(self, kets: np.ndarray) -> Counts | None:
-        """As multinomial counts, which no drift in the rate can harm, if every basis is whole."""
-        paulis = np.array([PAULI_OPERATORS[name] for name in "ZXY"])
-        axes = np.einsum("csab,pba->csp", projectors(kets), paulis).real.round(9)
-        flipped = np.take_along_axis(axes, (axes != 0).argmax(axis=-1)[..., None], -1) < 0
-        axes, upper = (
-            np.where(flipped, -axes, axes) + 0.0,
-            np.where(flipped, _orthogonal(kets), kets),
-        )
-        bases, table = {}, defaultdict(lambda: np.zeros((2, *(2,) * kets.shape[1])))  # type: ignore[var-annotated]
-        for cell, count in enumerate(self.counts):
-            names = tuple(map(str, axes[cell].tolist()))
-            bases.update(
-                {
-                    name: np.c_[ket, _orthogonal(ket)]
-                    for name, ket in zip(names, upper[cell], strict=True)
-                }
-            )
-            table[names][:, *flipped[cell, :, 0].astype(int)] += count, self.times[cell]
-        if not all(np.allclose(times, times.max()) for _, times in table.values()):
-            return None
-        return Counts.from_bases(
-            {names: counts.ravel() for names, (counts, _) in table.items()}, bases
-        )
+def _vector(name: str, given: Any, size: int) -> np.ndarray:
+    """`size` values, or one that stands for all."""
+    values = checks.nonnegative_array(name, given).ravel()
+    if len(values) != size and len(set(values)) != 1:
+        raise ValueError(f"{name} has {len(values)} entries; it must have {size}")
+    return values if len(values) == size else values[:1]
+
+
+def _intensities(given: Any, rows: int, notes: Notes) -> np.ndarray:
+    if is_unset(given):
+        return np.ones(1)
+    notes.used["intensity"] = "each row's relative pump power"
+    return _vector("intensity", given, rows)
+
+
+def _efficiencies(given: Any, size: int, notes: Notes) -> np.ndarray:
+    if given is not None and size == 1:
+        notes.ignored["efficiency"] = kwiat_model.ONE_DETECTOR
+    if size == 1 or is_unset(given):
+        return np.ones(1)
+    notes.used["efficiency"] = "relative, for each coincidence column"
+    return _vector("efficiency", given, size)
+
+
+def _windows_and_singles(
+    conf: dict[str, Any], singles: np.ndarray, ports: np.ndarray, notes: Notes
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each coincidence column's window, and the product of its singles in each row."""
+    if not corrects_accidentals("DoAccidentalCorrection", conf.get(_SWITCH), ports.shape[1], notes):
+        unused = ["singles", *{"window"} & set(conf)]
+        notes.ignored |= dict.fromkeys(unused, kwiat_model.UNCORRECTED)
+        return np.zeros(1), np.zeros(1)
+    if "window" not in conf and len(ports) > 1:
+        raise ValueError("DoAccidentalCorrection is on; give conf['Window'], in nanoseconds")
+    if "window" not in conf:
+        notes.conventions.append("no Window is given, so it is 1 ns, as in Quantum-Tomography")
+    windows = _vector("window", conf.get("window", 1), len(ports))
+    notes.used["window"] = f"{', '.join(f'{window:g}' for window in windows)} ns"
+    if len(ports) == 1:
+        notes.used["singles"] = "one column for each photon"
+        return windows, singles.prod(axis=1, keepdims=True)
+    columns = _singles_columns(ports.shape[1])
+    notes.used["singles"] = ", ".join(
+        f"photon {photon} in columns {first} and {second}"
+        for photon, (first, second) in enumerate(columns + 1, 1)
+    )
+    return windows, singles[:, columns[np.arange(len(columns)), ports]].prod(axis=-1)
+
+
+def _singles_columns(n: int) -> np.ndarray:
+    """Where Quantum-Tomography looks for the singles of [photon, port].
+
+    The last two photons come first, by port and then by photon. Each photon before them then adds
+    a pair of columns, the first photon's last.
+    """
+    earlier = [[2 * place, 2 * place + 1] for place in range(n - 1, 1, -1)]
+    return np.array([*earlier, [0, 2], [1, 3]])
