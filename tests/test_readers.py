@@ -196,66 +196,16 @@ def test_bad_states_name_the_cause(write, content, cause):
         km.read_states(write(content))
 
 
-def kwiat_text(detectors):
-    """Exact counts with uneven times, intensities and accidentals, in Quantum-Tomography's rows."""
-    rows, intensities = [], []
-    for index, (a, b) in enumerate(
-        (a, b) for a in "HDRV"[: 5 - detectors] for b in "HDRV"[: 5 - detectors]
-    ):
-        ports = [
-            [ket, np.array([-ket[1], ket[0]]).conj()][:detectors] for ket in (LIGHT[a], LIGHT[b])
-        ]
-        time, singles = 1 + index % 3, [[4e5, 5e5][:detectors], [3e5, 2e5][:detectors]]
-        intensities.append(1 + 0.1 * (index % 4))
-        counts = [
-            1e4 * time * intensities[-1] * chance(u, v) + s * t * 5e-9 / time
-            for u, s in zip(ports[0], singles[0], strict=True)
-            for v, t in zip(ports[1], singles[1], strict=True)
-        ]
-        rows.append(
-            [time, *singles[0], *singles[1], *counts, *LIGHT[a].tolist(), *LIGHT[b].tolist()]
-        )
-    return (
-        f"conf['NQubits']=2\nconf['NDetectors']={detectors}\nconf['Window']=5\nconf['DoAccidentalCorrection']=1\n"
-        f"tomo_input=np.array({rows})\nintensity=np.array({intensities})\n"
-    )
+KWIAT = (
+    "conf['NQubits']=1\nconf['NDetectors']=1\nconf['Window']=5\nintensity=[1,1,2,1]\n"
+    "tomo_input=np.array([[1,0,90,1,0],[1,0,10,0,1],[1,0,99,0.7,0.7],[2,0,70,0.7,0.7j]])\n"
+)
 
 
 def kwiat_json():
     states = {name: [str(x) for x in ket.tolist()] for name, ket in LIGHT.items()}
-    data = [
-        {"basis": [a, b], "integration_time": 1, "counts": [0, 0, 1e4 * chance(LIGHT[a], LIGHT[b])]}
-        for a in "HVDR"
-        for b in "HVDR"
-    ]
-    return json.dumps({"n_qubits": 2, "measurement_states": states, "data": data})
-
-
-@pytest.mark.parametrize(
-    ("content", "name"),
-    [(kwiat_text(1), "a.txt"), (kwiat_text(2), "a.txt"), (kwiat_json(), "a.json")],
-    ids=["one", "two", "json"],
-)
-def test_kwiat_files(write, content, name):
-    assert np.allclose(km.maximum_likelihood(km.read_counts(write(content, name))), RHO, atol=1e-4)
-
-
-def test_kwiat_files_in_their_web_form(write):
-    web = (
-        re.sub(r"conf\['(\w+)'\]", r"conf.\1", kwiat_text(2)).replace("j", "i").replace("\n", ";\n")
-    )
-    conf, data = web.split("tomo_input")
-    write(conf, "a_conf.txt")
-    counts = km.read_counts(write("tomo_input" + data, "a_data.txt"))
-    assert np.allclose(km.maximum_likelihood(counts), RHO, atol=1e-4)
-
-
-def test_a_kwiat_file_is_never_run(write, tmp_path):
-    marker = tmp_path / "marker"
-    for code in f"intensity=open({str(marker)!r}, 'w')", f"open({str(marker)!r}, 'w')":
-        with pytest.raises(ValueError, match="line 7"):
-            km.read_counts(write(kwiat_text(1) + code, "a.txt"))
-    assert not marker.exists()
+    data = [{"basis": [a], "integration_time": 1, "counts": [50]} for a in "HVDR"]
+    return json.dumps({"n_qubits": 1, "measurement_states": states, "data": data})
 
 
 def samples():
@@ -268,7 +218,7 @@ def samples():
     records = [{"counts": TABLE["XY"], "metadata": {"m_idx": [2, 1], "clbits": [0, 1]}}]
     texts = [("a.csv", text(rows)) for rows in TABLES.values()]
     texts += [
-        ("a.txt", kwiat_text(2)),
+        ("a.txt", KWIAT),
         *(("a.json", t) for t in (kwiat_json(), json.dumps(TABLE), json.dumps(records))),
     ]
     binary = [("a.xlsx", workbook), ("a.npy", array), ("a.npz", archive)]

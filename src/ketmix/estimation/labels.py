@@ -22,6 +22,7 @@ PAULI_OPERATORS = {
 }
 CIRCULAR = {"R=H+iV": "RL", "R=H-iV": "LR"}
 """For each convention, the letters of H + iV and of H - iV."""
+PLATES = ("qwp-hwp", "hwp-qwp")
 
 
 def split_setting(
@@ -68,6 +69,21 @@ def polarisations(projectors: Sequence[str], circular: str | None) -> np.ndarray
     names = "HVDA" + CIRCULAR[circular or "R=H+iV"]
     kets = dict(zip(names, np.hstack([PAULI[name] for name in "ZXY"]).T, strict=True))
     return np.array([[kets[letter] for letter in row] for row in letters])
+
+
+def plate_kets(hwp: np.ndarray, qwp: np.ndarray, order: str) -> np.ndarray:
+    """The (..., 2) kets that wave plates, in the light's `order`, send through a polariser at H.
+
+    Angles are those of the fast axis from H, in degrees. A plate of retardance r is
+    |fast><fast| + exp(i r) |slow><slow|, and the ket is U^dagger |H> for the pair's product U.
+    """
+    plates = {"hwp": (hwp, -1), "qwp": (qwp, 1j)}
+    ket = np.array([1.0 + 0j, 0])
+    for name in reversed(checks.choice("plates", order, PLATES).split("-")):
+        degrees, phase = plates[name]
+        slow = np.stack([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))], axis=-1)
+        ket = ket + (np.conj(phase) - 1) * np.vecdot(slow, ket)[..., None] * slow
+    return ket
 
 
 class Outcomes:

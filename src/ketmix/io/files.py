@@ -1,6 +1,7 @@
 """Open files to read, with errors that name them."""
 
 import os
+import re
 import tokenize
 import zipfile
 import zlib
@@ -15,6 +16,13 @@ from ketmix.core import checks
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ARRAY_SUFFIXES = (".npy", ".npz")
+_FOREIGN = {
+    ".mat": "a MATLAB file",
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], "an HDF5 file"),
+    **dict.fromkeys([".pkl", ".pickle"], "a pickle"),
+    **dict.fromkeys([".zip", ".gz", ".bz2", ".xz", ".7z"], "a compressed archive"),
+}
+_EXPORT = "save the data in it as CSV, xlsx or a NumPy array"
 
 
 class FileError(ValueError):
@@ -42,11 +50,14 @@ def existing(path: PathLike) -> Path:
 
 
 def read_text(path: PathLike) -> str:
-    text = existing(path).read_text(encoding="utf-8-sig", errors="replace")
+    if kind := _FOREIGN.get(existing(path).suffix.lower()):
+        raise FileError(f"{path}: this is {kind}, which ketmix does not read; {_EXPORT}")
+    text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
-        raise FileError(
-            f"{path}: this is UTF-16 or not text; save it as UTF-8 (in Excel, 'CSV UTF-8')"
-        )
+        # In UTF-16, every other byte of plain text is zero.
+        if re.match(r"\ufffd*\0?([^\0]\0){3}", text):
+            raise FileError(f"{path}: this is UTF-16; save it as UTF-8 (in Excel, 'CSV UTF-8')")
+        raise FileError(f"{path}: this is a binary file, not text; {_EXPORT}")
     return text
 
 

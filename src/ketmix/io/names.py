@@ -1,6 +1,7 @@
 """What a name on the command line or in a plan stands for: a file, or something built in."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ketmix.estimation.counts import Counts
 from ketmix.io.counts import read_counts
 from ketmix.io.files import PathLike, existing, reading
 from ketmix.io.numbers import amount
-from ketmix.io.states import read_numbers, read_state, read_states
+from ketmix.io.states import ensemble_of, read_numbers, read_state, read_states
 
 SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] or mnist:N[,FILE]"
 BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
@@ -26,12 +27,20 @@ EXAMPLE = Path(__file__).with_name("simulated-ghz.csv")
 
 
 def find_source(
-    name: str, k: int = 1, sheet: str | None = None, columns: Any = None, folder: PathLike = "."
+    name: str,
+    k: int = 1,
+    sheet: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    strict: bool = True,
+    folder: PathLike = ".",
 ) -> Source:
-    """The states in the file `name`, or the built-in source of that name."""
+    """The states in the file `name`, or the built-in source of that name.
+
+    Unless `strict`, `columns` may be meant for another file.
+    """
     kind, _, rest = name.partition(":")
     if (path := Path(folder, name)).is_file():
-        return read_states(path, sheet)
+        return ensemble_of(path, read_numbers(path, sheet, columns, strict=strict))
     if kind == "mnist" and rest.partition(",")[0].isdecimal():
         n, _, file = rest.partition(",")
         images = sources.mnist(existing(Path(folder, file)) if file else None)
@@ -88,22 +97,21 @@ def find_measurement(name: str, folder: PathLike = ".") -> Any:
     if name in schemes.NAMES:
         return name
     with reading(path := _file("measurement", name, schemes.NAMES, folder)):
-        return checks.finite_array("the measurement", read_numbers(path)[0])
+        return checks.finite_array("the measurement", read_numbers(path, matrix=True).values)
 
 
 def find_counts(
-    name: str,
-    circular: str | None = None,
-    sheet: str | None = None,
-    readout_error: str | None = None,
-    folder: PathLike = ".",
+    name: str, options: Mapping[str, Any], readout_error: str | None = None, folder: PathLike = "."
 ) -> Counts:
-    """The counts in a file or the "example", with the confusion matrices in `readout_error`."""
+    """The counts in a file or the "example", with the confusion matrices in `readout_error`.
+
+    `options` are those of `read_counts`.
+    """
     path = Path(folder, name)
-    counts = read_counts(
-        EXAMPLE if name == "example" and not path.is_file() else path, circular, sheet=sheet
-    )
+    path = EXAMPLE if name == "example" and not path.is_file() else path
+    bases = options["bases"] and Path(folder, options["bases"])
+    counts = read_counts(path, **{**options, "bases": bases})
     if readout_error is None:
         return counts
     with reading(path := Path(folder, readout_error)):
-        return counts.with_readout_error(np.real_if_close(read_numbers(path)[0]))
+        return counts.with_readout_error(np.real_if_close(read_numbers(path, matrix=True).values))

@@ -10,11 +10,18 @@ _PLAIN = str.maketrans(
 
 
 def complex_number(text: str) -> complex:
-    """From 0.5+0.5j, 0.5 - 0.5i, i0.5, 0.5*I, 0,5 and the like."""
+    """From 0.5+0.5j, 0.5 - 0.5i, i0.5, 0.5*I, 0,5, 1/2 and the like."""
+    if text[-1:] == ")" and text[-2:] != "j)" and re.fullmatch(r"\(\s*[\d.,]+\s*\)", text):
+        raise ValueError(
+            f"{text!r} is ambiguous: brackets mean a negative number in a spreadsheet, and nothing "
+            "elsewhere. Write it with or without a minus sign"
+        )
     try:
         return complex(text)
     except ValueError:
         pass
+    if fraction := re.fullmatch(r"([+-]?\d{1,9}) ?/ ?([1-9]\d{0,8})", text):
+        return complex(int(fraction[1]) / int(fraction[2]))
     if pair := re.fullmatch(r"\(\s*([^,]*\.[^,]*),([^,]*)\)", text):
         return complex(complex_number(pair[1]).real, complex_number(pair[2]).real)
     plain = text.translate(_PLAIN).lower().strip("[]() '").replace("*^", "e")
@@ -39,6 +46,18 @@ def is_number(text: str) -> bool:
     return True
 
 
+def is_numeric(text: str) -> bool:
+    """Whether this is meant as a number, though it may have a unit, be a formula or be damaged."""
+    text = text.lower()
+    if re.fullmatch(r"[+-]?(nan|inf)", text) or (re.search(r"\d", text) and is_number(text)):
+        return True
+    start = re.match(r"[-+\N{MINUS SIGN}(\[ '=~<>.,]*(\d|√|sqrt|exp\()", text)
+    wordy = re.search(
+        "[a-z]{3}|^1/[a-z]+$", re.sub(r"sqrt\(|exp\(|sec|min|cps|hz|deg|rad", "(", text)
+    )
+    return bool(start and not wordy)
+
+
 def amount(name: str, text: str) -> float:
     """A finite real number of at least zero."""
     value = complex_number(text)
@@ -48,11 +67,11 @@ def amount(name: str, text: str) -> float:
     return value.real
 
 
-class CountStyle:
-    """Whether points and commas in a table's counts mark decimals or thousands."""
+class Marks:
+    """Whether points and commas in some `cells` mark decimals or thousands."""
 
-    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
-        self._decimal, self._grouping = set("." * (delimiter == ",")), set()
+    def __init__(self, cells: Iterable[str], point_is_decimal: bool) -> None:
+        self._decimal, self._grouping = set("." * point_is_decimal), set()
         for cell in cells:
             if not cell.isdigit():
                 marks = re.findall("[.,]", cell)
@@ -64,7 +83,7 @@ class CountStyle:
                 ):
                     self._decimal.add(marks[-1])
 
-    def __call__(self, text: str) -> float:
+    def amount(self, name: str, text: str) -> float:
         if text.isascii() and text.isdigit() and len(text) < 300:
             return float(text)
         if grouped := re.fullmatch(
@@ -75,7 +94,7 @@ class CountStyle:
                 text = text.replace(mark, "")
             elif mark not in self._decimal:
                 raise ValueError(
-                    f"the count {text!r} is ambiguous: {mark!r} may mark thousands or decimals. "
-                    "Save the counts without thousands separators, or with more than three decimals"
+                    f"the {name} {text!r} is ambiguous: {mark!r} may mark thousands or decimals. "
+                    "Save it without thousands separators, or with more than three decimals"
                 )
-        return amount("count", text)
+        return amount(name, text)

@@ -1,136 +1,210 @@
 """States from files."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from ketmix.core.ensemble import Ensemble
+from ketmix.core.reading import Reading
 from ketmix.core.states import as_state
+from ketmix.io.columns import Column, Columns
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, reading
-from ketmix.io.numbers import amount, complex_number, is_number
-from ketmix.io.tables import Row, heading, read_table
+from ketmix.io.headings import words
+from ketmix.io.numbers import is_numeric
+from ketmix.io.outcomes import index_order
+from ketmix.io.storage import load
+from ketmix.io.tables import read_table
 
-_WEIGHT = re.compile(r"weights?|probability|prob|p|w")
-_LABEL = re.compile(r"(|unnamed.*|index|id|row|label|name|state|notes?|comments?)")
-_PART = re.compile(r"(?<![a-z])(?:(re|real)|im|imag|imaginary)(?![a-z])")
+ROLES = ("amplitude", "real", "imaginary", "weight")
+_PARTS = {"real": "re|real|r", "imaginary": "im|imag|imaginary|i"}
+_POLAR = {"abs", "mag", "magnitude", "phase", "arg", "angle", "theta", "phi"}
+_WEIGHTS = ("weight", "probability")
 
 
-def read_states(path: PathLike, sheet: str | None = None) -> Ensemble:
-    """States from .npy, .npz ("states" and perhaps "weights"), or a table with a ket a row."""
+@dataclass(frozen=True)
+class Numbers:
+    """A file's array, its weights if it has any, and how they were read."""
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    reading: Reading | None
+
+
+def read_states(
+    path: PathLike, sheet: str | None = None, *, columns: Mapping[str, str] | None = None
+) -> Ensemble:
+    """States from .npy, .npz ("states" and perhaps "weights"), `save`, or a table with a ket a row.
+
+    columns: the roles of a table's columns, by heading, such as {"field": "ignore"}. The result's
+        `reading` says what was used and ignored.
+    """
+    return ensemble_of(path, read_numbers(path, sheet, columns))
+
+
+def ensemble_of(path: PathLike, numbers: Numbers) -> Ensemble:
     with reading(path):
-        return Ensemble(*read_numbers(path, sheet))
+        ensemble = Ensemble(numbers.values, numbers.weights)
+    ensemble.reading = numbers.reading
+    return ensemble
 
 
 def read_state(path: PathLike, dim: int | None = None) -> np.ndarray:
     """One ket, as a row or a column, or one density matrix."""
     with reading(path):
-        values = read_numbers(path)[0]
+        values = read_numbers(path, matrix=True).values
         return as_state(
             "the state", values[0] if values.ndim == 3 and len(values) == 1 else values, dim
         )
 
 
-def read_numbers(path: PathLike, sheet: str | None = None) -> tuple[np.ndarray, np.ndarray | None]:
-    """A file's array of numbers, and its weights if it has any."""
-    if existing(path).suffix.lower() in ARRAY_SUFFIXES:
-        arrays = read_arrays(path)
-        weights = arrays.pop("weights", None)
-        if "manifest" in arrays:
-            raise ValueError("this is a saved result, not a file of states")
-        if "states" not in arrays and len(arrays) != 1:
-            raise ValueError(
-                f"the file has the arrays {list(arrays)}; call the one with the states 'states'"
-            )
-        return arrays.get("states", next(iter(arrays.values()))), weights
-    table = read_table(path, sheet)
-    start = _first_data(table.rows)
-    width = len(table.rows[start].cells)
-    # Of a title, a header and a row of units, the header says the most about the columns.
-    above = [row.cells for row in table.rows[:start] if row.filled > 1 and len(row.cells) >= width]
-    header = max(reversed(above), key=_telling, default=[])
-    names = list(map(heading, header))
-    rows = table.body(start, max(len(names), width))
-    numeric = [i for i in range(len(rows[0].cells)) if any(is_number(row.cells[i]) for row in rows)]
-    weight = [i for i, name in enumerate(names) if _WEIGHT.fullmatch(name)]
-    if len(weight) > 1:
+def read_numbers(
+    path: PathLike,
+    sheet: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    *,
+    matrix: bool = False,
+    strict: bool = True,
+) -> Numbers:
+    """The rows of a `matrix` go by their labels, if they have any. `strict` is as for `Columns`."""
+    with reading(path):
+        if existing(path).suffix.lower() not in ARRAY_SUFFIXES:
+            return _from_table(Columns(read_table(path, sheet), columns, ROLES, strict), matrix)
+        if columns and strict:
+            raise ValueError("columns are for tables; this is none")
+        return _from_arrays(path)
+
+
+def _from_arrays(path: PathLike) -> Numbers:
+    arrays = read_arrays(path)
+    if "manifest" in arrays:
+        saved = load(path)
+        if not isinstance(source := getattr(saved, "source", saved), Ensemble):
+            raise ValueError(f"this is a saved {type(saved).__name__}, not a file of states")
+        return Numbers(source.states, source.weights, source.reading)
+    weights = arrays.pop("weights", None)
+    if "states" not in arrays and len(arrays) != 1:
         raise ValueError(
-            f"the columns {[header[i] for i in weight]} could each be the weights; keep one"
+            f"the file has the arrays {list(arrays)}; call the one with the states 'states'"
         )
-    real, imaginary = (
-        _amplitude_columns({i: names[i] for i in numeric if i not in weight})
-        if names
-        else (numeric, [])
-    )
-    values, shares = np.empty((len(rows), len(real)), dtype=complex), np.ones(len(rows))
-    for index, row in enumerate(rows):
-        with reading(path, row.line):
-            values[index] = [complex_number(row.cells[i]) for i in real]
-            if imaginary:
-                values[index] += [1j * complex_number(row.cells[i]) for i in imaginary]
-            if weight:
-                shares[index] = amount("weight", row.cells[weight[0]])
-    return values, shares if weight else None
+    states = arrays.pop(name := "states" if "states" in arrays else next(iter(arrays)))
+    for other, array in arrays.items():
+        shares = array.shape == states.shape[:1] and array.dtype.kind == "f"
+        if weights is None and shares and np.isclose(array.sum(), 1):
+            raise ValueError(
+                f"the array {other!r} may hold weights; call it 'weights' or remove it"
+            )
+    used = {name: "states"} | ({} if weights is None else {"weights": "weight"})
+    ignored = dict.fromkeys(arrays, "neither 'states' nor 'weights'")
+    return Numbers(states, weights, Reading("NumPy arrays", used, ignored) if name else None)
 
 
-def _telling(cells: list[str]) -> int:
-    return sum(bool(re.search(r"\d", cell) or _WEIGHT.fullmatch(heading(cell))) for cell in cells)
-
-
-def _first_data(rows: list[Row]) -> int:
-    """The first row that is no title and no header."""
-    last = sum(map(is_number, rows[-1].cells))
-    for index, row in enumerate(rows):
-        numbers = [cell for cell in row.cells if is_number(cell)]
-        # "00,01,10,11" and "0,1,2,3" are headers, as no ket has those amplitudes. "0,1" is a ket.
-        named = any(_WEIGHT.fullmatch(heading(cell)) for cell in row.cells)
-        counting = (
-            len(numbers) > 2 and all(map(str.isdecimal, numbers)) and _order(numbers) is not None
+def _from_table(table: Columns, matrix: bool) -> Numbers:
+    if table.headed:
+        _assign(table)
+    else:
+        _by_position(table)
+    whole, real, imaginary = (_ordered(table, role) for role in ROLES[:3])
+    if (whole and (real or imaginary)) or len(real) != len(imaginary):
+        raise ValueError(
+            f"there are {len(real)} real, {len(imaginary)} imaginary and {len(whole)} complex "
+            "columns; the parts must pair up"
         )
-        # A damaged row of data must be reported, not passed over as a title.
-        wordy = 2 * len(numbers) < last or (
-            len(numbers) < last
-            and re.match(r"[^\W\d]{3}", row.cells[0])
-            and row.filled != rows[-1].filled
+    if not (whole or real):
+        table.ask("no column is known to hold amplitudes", None, "amplitude")
+    values = np.transpose([_numbers(table, column) for column in whole or real])
+    if imaginary:
+        values = values + 1j * np.transpose([_numbers(table, column) for column in imaginary])
+    for column in table.having(*_WEIGHTS):
+        column.role = "weight"
+    weights = table.amounts(weight) if (weight := table.one("weight")) else None
+    for column in table.free if matrix else []:
+        if (order := _order(list(column.cells))) and len(order) > 1:
+            values = values[np.argsort(order)]
+            table.use(column, "the row's index")
+    table.account()
+    return Numbers(values, weights, table.reading("table with a ket in each row"))
+
+
+def _numbers(table: Columns, column: Column) -> np.ndarray:
+    table.use(column)
+    return column.numbers()
+
+
+def _by_position(table: Columns) -> None:
+    below = [cell for column in table.all[:2] for cell in column.cells[1:]]
+    whole = any(cell.lstrip("-").isdecimal() for cell in below)
+    if [column.cells[0] for column in table.all] == ["0", "1"] and below and not whole:
+        raise ValueError(
+            "the first row, 0,1, may be a ket or a header, as pandas writes one. Change it to "
+            "'0.0,1.0' if it is a ket, or to 'a0,a1' if it is a header"
         )
-        if numbers and not (named or counting or wordy):
-            return index
-    raise ValueError("there are no rows of numbers")
+    for column in table.free:
+        if not column.told and any(map(is_numeric, column.cells)):
+            column.role = "amplitude"
+
+
+def _index(name: str) -> str:
+    """The last digits in a heading, or its polarisations as bits."""
+    found = re.findall(r"\d+|(?<![a-z])[hv]+(?![a-z])", re.sub(r"(\d)\.0\b", r"\1", name.lower()))
+    return found[-1].translate(str.maketrans("hv", "01")) if found else ""
 
 
 def _order(names: list[str]) -> list[int] | None:
-    """The index that each name gives its amplitude, if they spell each once, in bits or not."""
-    digits = [
-        re.findall(
-            r"\d{1,40}",
-            name.replace("h", "0").replace("v", "1") if re.fullmatch("[hv]+", name) else name,
+    return index_order(list(map(_index, names)))
+
+
+def _part(name: str) -> tuple[str, str]:
+    """A heading's role as a part of an amplitude, and the rest of its words."""
+    parts = [word for word in words(name) if not re.fullmatch(r"\d+|[hv]+|part", word)]
+    for role, pattern in _PARTS.items():
+        if len(rest := [word for word in parts if not re.fullmatch(pattern, word)]) < len(parts):
+            return role, " ".join(rest)
+    return "amplitude", " ".join(parts)
+
+
+def _assign(table: Columns) -> None:
+    """The amplitudes are the one family of headings that differ only in their number and part."""
+    if any(column.told and column.role in ROLES[:3] for column in table.free):
+        return
+    open_ = [c for c in table.free if not c.told and any(map(is_numeric, c.cells))]
+    unknown = [c for c in open_ if not c.untitled and c.role in ("", "basis")]
+    families: dict[str, list[Column]] = {}
+    for column in [c for c in open_ if c in unknown or (_index(c.name) and c.role != "row")]:
+        role, stem = _part(column.name)
+        if _index(column.name) or role != "amplitude":
+            families.setdefault(stem, []).append(column)
+    found = [columns for stem, columns in families.items() if len(columns) > 1]
+    if len(found) == 1 and not _POLAR & set(words(found[0][0].name)):
+        for column in found[0]:
+            column.role = _part(column.name)[0]
+    elif not found and (
+        len(unknown) < 3 or any(re.search(r"\d ?[ij]", v) for v in unknown[-1].values)
+    ):
+        # Too few, or too complex, to be parts.
+        for column in unknown:
+            column.role = "amplitude"
+    else:
+        table.ask(
+            "the headings do not say which columns are amplitudes and which are real or imaginary "
+            "parts. A * in a name stands for any text",
+            (unknown or open_)[0],
         )
-        for name in names
-    ]
-    if not all(digits):
-        return None
-    for base, first in (2, 0), (10, 0), (10, 1):
-        if all(set(found[-1]) <= set("0123456789"[:base]) for found in digits):
-            indices = [int(found[-1], base) - first for found in digits]
-            if sorted(indices) == list(range(len(names))):
-                return indices
-    return None
 
 
-def _amplitude_columns(names: dict[int, str]) -> tuple[list[int], list[int]]:
-    """The columns of the amplitudes in order, and of their imaginary parts if those are apart."""
-    names = {i: name for i, name in names.items() if not _LABEL.fullmatch(name)}
-    if sum(bool(re.search(r"\d", name)) for name in names.values()) > 1:
-        names = {i: name for i, name in names.items() if re.search(r"\d", name)}
-    parts = {i: _PART.search(name) for i, name in names.items()}
-    imaginary = [i for i, part in parts.items() if part and not part[1]]
-    real = [i for i in names if i not in imaginary]
-    if imaginary and len(imaginary) != len(real):
-        raise ValueError(
-            f"there are {len(real)} real and {len(imaginary)} imaginary columns; they must pair up"
+def _ordered(table: Columns, role: str) -> list[Column]:
+    """The columns with this role, by their numbers if they have any."""
+    columns = table.having(role)
+    if not table.headed or len(columns) < 2:
+        return columns
+    if order := _order([column.name for column in columns]):
+        return [columns[i] for i in np.argsort(order)]
+    if any(_index(column.name) and not column.told for column in columns):
+        table.ask(
+            f"the numbers in the headings {[c.name for c in columns[:12]]} skip or repeat one. "
+            "Give each amplitude a column, or take these as they stand",
+            columns[0],
+            role,
         )
-
-    def ordered(columns: list[int]) -> list[int]:
-        order = _order([names[i] for i in columns])
-        return columns if order is None else [columns[i] for i in np.argsort(order)]
-
-    return ordered(real), ordered(imaginary)
+    return columns

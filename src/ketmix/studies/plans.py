@@ -57,6 +57,10 @@ def _expand(plan: Mapping[str, Any]) -> list[tuple[dict[str, Any], Task]]:
 def _checked(name: str, value: Any, hint: Any) -> Any:
     """A value of the option's type. An option that may be a file is text."""
     allowed = (str,) if hint is Any else typing.get_args(hint) or (hint,)
+    if typing.get_origin(allowed[0]) is dict:
+        if isinstance(value, Mapping) and all(isinstance(role, str) for role in value.values()):
+            return dict(value)
+        raise ValueError(f'{name} was {value!r}; it must be a table, such as {{room = "ignore"}}')
     value = value.item() if isinstance(value, np.generic) else value
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     value = float(value) if float in allowed and type(value) is int else value

@@ -25,6 +25,13 @@ Finder = Callable[..., Any]
 """Calls one of the functions of `names` with the arguments that follow, perhaps from a cache."""
 
 
+class _Frozen(dict[str, Any]):
+    """A mapping that can be an argument of a cached `Finder`."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+
 def directly(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
@@ -75,11 +82,12 @@ class Compress(Task):
 
     def loaded(self, find: Finder = directly) -> Self:
         # Only the encoding of images depends on k, so other sources are read once for all k.
-        def source(name: str, sheet: str | None) -> Any:
-            return find(names.find_source, name, self.k if name.startswith("mnist:") else 1, sheet)
+        def source(name: str, sheet: str | None, strict: bool) -> Any:
+            k = self.k if name.startswith("mnist:") else 1
+            return find(names.find_source, name, k, sheet, _Frozen(self.columns or {}), strict)
 
-        states = source(self.states, self.sheet)
-        test = None if self.test is None else source(self.test, None)
+        states = source(self.states, self.sheet, True)
+        test = None if self.test is None else source(self.test, None, False)
         if test is not None and test.dim != states.dim:
             raise ValueError(
                 f"the test states have dimension {test.dim}; the others have {states.dim}"
@@ -128,7 +136,10 @@ class Estimate(Task):
 
     def loaded(self, find: Finder = directly) -> Self:
         checks.number("level", self.level, 0, 1)
-        counts = find(names.find_counts, self.counts, self.circular, self.sheet, self.readout_error)
+        wanted = ("circular", "sheet", "shots", "plates", "bases", "condition")
+        options = {name: getattr(self, name) for name in wanted}
+        options["columns"] = self.columns and _Frozen(self.columns)
+        counts = find(names.find_counts, self.counts, _Frozen(options), self.readout_error)
         target = None if self.target is None else find(names.find_target, self.target, counts.dim)
         prior = find(names.find_prior, self.prior, ESTIMATE_PRIORS)
         return replace(self, counts=counts, target=target, prior=prior, readout_error=None)
