@@ -13,7 +13,8 @@ from distributed import LocalCluster
 from threadpoolctl import threadpool_info
 
 import ketmix as km
-from ketmix.studies import compression_paper, estimation_paper, points, runner
+from ketmix.io import storage
+from ketmix.studies import code, compression_paper, estimation_paper, points, runner
 from ketmix.studies.tasks import Compress
 
 PLAN = (
@@ -118,7 +119,7 @@ def test_a_killed_worker_costs_only_its_own_point(tmp_path, where):
 
 
 def test_a_failed_write_is_a_failed_point_that_is_tried_again(plan, tmp_path, where, monkeypatch):
-    def save(result, path):
+    def save(result, path, summary):
         if result.k == 2:
             raise OSError(28, "No space left on device")
         km.save(result, path)
@@ -136,7 +137,76 @@ def test_changed_contents_are_run_again(plan, tmp_path, rng):
     assert km.sweep(plan, tmp_path / "out").table[0]["fidelity"] < before["fidelity"] - 0.1
 
 
+SMALL = {"task": "compress", "states": "haar:2", "k": 1, "seed": [0, 1, 2, 3]}
+
+
+def test_a_damaged_point_runs_again(tmp_path):
+    table = km.sweep(SMALL, tmp_path, workers=1).table
+    cut, changed, swapped, whole = (tmp_path / f"points/{row['point']}.npz" for row in table)
+    cut.write_bytes(cut.read_bytes()[:-200])
+    note = changed.with_suffix(".json")
+    note.write_text(note.read_text().replace('"k": 1', '"k": 7'))
+    for suffix in ".npz", ".json":
+        swapped.with_suffix(suffix).write_bytes(whole.with_suffix(suffix).read_bytes())
+    kept = whole.stat().st_ino
+    assert km.sweep(SMALL, tmp_path, workers=1).table == table
+    assert [km.load(path).origin.seed for path in (cut, changed, swapped)] == [0, 1, 2]
+    assert storage.read(cut).reported.figures["fidelity"] == table[0]["fidelity"]
+    assert whole.stat().st_ino == kept
+
+
+def test_other_code_reuses_no_point_and_runs_none(tmp_path, where, monkeypatch):
+    assert not km.sweep(SMALL, tmp_path, **where).failures
+    for module in points, runner:
+        monkeypatch.setattr(module, "CODE", "a later commit")
+    assert all("other code" in row["error"] for row in km.sweep(SMALL, tmp_path, **where).table)
+
+
+def test_the_code_is_known_by_its_contents(tmp_path):
+    hashes = []
+    for name, source in ("a", b"x = 1\n"), ("b", b"x = 1\r\n"), ("c", b"x = 2\n"):
+        (tmp_path / name / "core").mkdir(parents=True)
+        (tmp_path / name / "core/m.py").write_bytes(source)
+        hashes.append(code.source_hash(tmp_path / name))
+    assert hashes[0] == hashes[1] != hashes[2]
+    assert code.source_hash(Path(km.__file__).parent) == code.CODE
+
+
+def test_a_table_is_replaced_until_it_is_edited(tmp_path):
+    (tmp_path / "points").mkdir()
+    path = tmp_path / "results.csv"
+    path.write_bytes(
+        b"k,fidelity,status,stop,error,point\r\n1,0.4,ok,converged,,0f\r\n"
+    )  # by 0.1.0
+    for _ in range(2):
+        km.sweep(SMALL, tmp_path, workers=1)
+    path.write_bytes(path.read_bytes() + b"my remark")
+    with pytest.raises(ValueError, match="edited"):
+        km.sweep(SMALL, tmp_path)
+    assert len(rows(km.sweep(SMALL, tmp_path, force=True).path)) == 4
+
+
+def test_reproduce_replaces_only_its_own_files(tmp_path, monkeypatch):
+    def full(figure, path):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(estimation_paper, "QUICK", (8, 0.005))
+    for name in "estimation-1.csv", "estimation-1.png":
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(ValueError, match=f"{name}.*--force"):
+            km.reproduce("estimation-1", tmp_path)
+        assert [path.name for path in tmp_path.iterdir()] == [name]
+        (tmp_path / name).rename(tmp_path / "estimation-1.png")
+    assert not km.reproduce("estimation-1", tmp_path, force=True).failures
+    assert not km.reproduce("estimation-1", tmp_path).failures
+    (tmp_path / "estimation-1.csv").unlink()
+    monkeypatch.setattr(km.plot, "save", full)
+    assert "No space" in km.reproduce("estimation-1", tmp_path).failures["estimation-1"]
+    assert rows(tmp_path / "estimation-1.csv")
+
+
 def test_someone_elses_table_is_left_alone(plan, tmp_path):
+    (tmp_path / "points").mkdir()
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(ValueError, match="not from a sweep"):
         km.sweep(plan, tmp_path)

@@ -36,8 +36,9 @@ from ketmix.estimation.pretty_good import (
 from ketmix.estimation.study import Study, average_fidelity
 from ketmix.estimation.tomography import ConvergenceWarning, estimate
 from ketmix.io.counts import read_counts
+from ketmix.io.saving import save
 from ketmix.io.states import read_state, read_states
-from ketmix.io.storage import load, save
+from ketmix.io.storage import load
 from ketmix.io.summaries import summarize
 from ketmix.plot.report import report
 from ketmix.studies.reproduce import reproduce

@@ -1,6 +1,7 @@
 """An upper bound on the fidelity, with what it takes to check it. The check needs no solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from ketmix.certificates.extension import Extension
 from ketmix.compression.architecture import Architecture
 from ketmix.compression.problem import pose, project
 from ketmix.core.ensemble import Source
+from ketmix.core.fields import Fields
 from ketmix.core.linalg import dagger, nearest_isometry, pack, unpack
+from ketmix.core.origin import Origin
 from ketmix.core.printing import Printable, rounded_up
+from ketmix.core.records import Recordable
 
 MAX_SPAN = 8
 MAX_EXTENDED_SPAN = 4
@@ -19,7 +23,7 @@ ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Dual:
+class Dual(Recordable, kind="dual point"):
     """A point of the relaxation's dual problem, which need not be feasible.
 
     basis: (d, s), the span that the relaxation was solved in.
@@ -66,6 +70,25 @@ class Dual:
         leak = np.linalg.norm(root - root @ basis.conj() @ basis.T)
         return float(value + 4 * leak + ROUNDING * (size + abs(self.equalities).max()))
 
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "basis": self.basis,
+            "filters": self.filters,
+            "multipliers": self.multipliers,
+            "equalities": self.equalities,
+            "transposes": self.transposes,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(
+            fields.array("basis", [None, None]),
+            fields.array("filters", [None, None]),
+            fields.each("multipliers", Fields.array, [None, None]),
+            fields.array("equalities"),
+            fields.each("transposes", Fields.array, [None, None]),
+        )
+
 
 def _positive(matrix: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
@@ -73,16 +96,18 @@ def _positive(matrix: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate(Printable):
+class Certificate(Printable, Recordable, kind="certificate"):
     """No encoder and decoder of `architecture` carry `source` with a fidelity above `upper_bound`.
 
     dual: what proves the bound, or None where the spectral bound is the better one.
+    origin: the method and its version.
     """
 
     source: Source
     architecture: Architecture
     upper_bound: float
     dual: Dual | None
+    origin: Origin | None = field(default=None, kw_only=True)
 
     @property
     def method(self) -> str:
@@ -118,6 +143,30 @@ class Certificate(Printable):
             ("method", self.method),
             *(self.source.reading.rows() if self.source.reading else []),
         ]
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "architecture": self.architecture,
+            "upper_bound": self.upper_bound,
+            "dual": self.dual,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        source, shape = fields.part("source", Source), fields.part("architecture", Architecture)
+        fields.require(source.dim == 2**shape.n, f"the source is not one of {shape.n} qubits")
+        certificate = cls(
+            source,
+            shape,
+            fields.part("upper_bound", float),
+            fields.optional("dual", fields.part, Dual),
+            origin=fields.optional("origin", fields.part, Origin),
+        )
+        certificate.verify()
+        fields.fraction("upper_bound")
+        return certificate
 
 
 def spectral_bound(source: Source, shape: Architecture) -> float:

@@ -14,6 +14,7 @@ from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress
 from ketmix.core.ensemble import as_source
+from ketmix.core.origin import Origin
 
 FILTER_POWERS = (0.0, 0.25, 0.5, 1.0)
 """The powers of the average state that serve as filters."""
@@ -37,7 +38,8 @@ def certify(
     """
     source, tolerance = as_source("source", source), checks.number("tolerance", tolerance, 0, 1)
     shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas)
-    best = Certificate(source, shape, spectral_bound(source, shape), None)
+    origin = Origin.today("certificate")
+    best = Certificate(source, shape, spectral_bound(source, shape), None, origin=origin)
     problem = pose(source, 2**shape.k)
     if problem.latent >= min(problem.span, MAX_SPAN) or problem.spectrum[MAX_SPAN:].sum() > 1e-9:
         return best
@@ -60,7 +62,7 @@ def certify(
             gaps: list[float] = []
             for dual in islice(level(source, shape, problem.basis[:, :MAX_SPAN], filters), rounds):
                 if (bound := dual.bound(source, shape)) < best.upper_bound:
-                    best = Certificate(source, shape, bound, dual)
+                    best = Certificate(source, shape, bound, dual, origin=origin)
                 if progress:
                     progress(f"bound {best.upper_bound:.8f}, achieved {achieved:.8f}")
                 gaps.append(min([bound - achieved, *gaps]))

@@ -1,7 +1,7 @@
 """The fewest ancillas, and the fewest latent qubits, that will do."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import as_source
+from ketmix.core.fields import SLACK, Fields
+from ketmix.core.origin import seeded
 from ketmix.core.printing import fidelity_text
 
 REACHES, NOT_FOUND, RULED_OUT = "reaches", "not found", "ruled out"
@@ -21,12 +23,18 @@ def _parts(result: Compression) -> dict[str, Any]:
     return {part.name: getattr(result, part.name) for part in fields(Compression)}
 
 
+def _achieved_and_bounds(record: Fields, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    achieved, bounds = record.fractions("achieved", shape), record.fractions("bounds", shape)
+    record.require((achieved <= bounds + SLACK).all(), "a fidelity is above its bound")
+    return achieved, bounds
+
+
 def _verdicts(achieved: np.ndarray, bounds: np.ndarray, goal: float) -> np.ndarray:
     return np.select([achieved >= goal, bounds < goal], [REACHES, RULED_OUT], NOT_FOUND)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Narrowest(Compression):
+class Narrowest(Compression, kind="narrowest"):
     """The narrowest architecture found that comes within `tolerance` of the widest.
 
     grid, bounds: the best fidelity found, and a proved bound on it, with n_B = 0..k down the rows
@@ -70,9 +78,25 @@ class Narrowest(Compression):
         caveat = "Nothing narrower was found. That is not a proof that nothing narrower exists."
         return super().notes() + [caveat] * (not self.proved)
 
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "compression": Compression(**_parts(self)),
+            "achieved": self.grid,
+            "bounds": self.bounds,
+            "tolerance": self.tolerance,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        result = fields.part("compression", Compression)
+        grid, bounds = _achieved_and_bounds(fields, [result.k + 1] * 2)
+        return cls(
+            **_parts(result), grid=grid, bounds=bounds, tolerance=fields.fraction("tolerance")
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Smallest(Compression):
+class Smallest(Compression, kind="smallest k"):
     """The smallest k found that reaches `goal`.
 
     tried, bounds: for 1..k, the best fidelity found (0 if there was no need to try) and a proved
@@ -102,6 +126,20 @@ class Smallest(Compression):
         caveat = "No smaller k was found to reach the goal. That is not a proof that none does."
         return super().notes() + [caveat] * (not self.proved)
 
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "compression": Compression(**_parts(self)),
+            "achieved": self.tried,
+            "bounds": self.bounds,
+            "goal": self.goal,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        result = fields.part("compression", Compression)
+        tried, bounds = _achieved_and_bounds(fields, [result.k])
+        return cls(**_parts(result), tried=tried, bounds=bounds, goal=fields.fraction("goal"))
+
 
 def narrowest(
     source: Any,
@@ -117,7 +155,8 @@ def narrowest(
 
     With `prove`, `certify` tries to rule out those that fall short. `options` go to `compress`.
     """
-    source, rng = as_source("source", source), checks.generator(rng)
+    source = as_source("source", source)
+    rng, origin = seeded("narrowest", rng)
     tolerance = checks.number("tolerance", tolerance, 0, 1)
     validate = options.pop("cross_validate", True)
     widest = compress(source, k, rng=rng, cross_validate=False, progress=progress, **options)
@@ -143,6 +182,7 @@ def narrowest(
     result = replace(
         best[b, e],
         architecture=replace(widest.architecture, encoder_ancillas=b, decoder_ancillas=n - k + e),
+        origin=origin,
     )
     if validate and result.small_sample:
         result = replace(
@@ -164,7 +204,8 @@ def smallest_k(
 
     With `prove`, `certify` tries to rule out those that fall short. `options` go to `compress`.
     """
-    source, rng = as_source("source", source), checks.generator(rng)
+    source = as_source("source", source)
+    rng, origin = seeded("smallest k", rng)
     goal, n = checks.number("fidelity", fidelity, 0, 1), checks.qubits("source", source.dim)
     goal = min(goal, 1 - 1e-12)
     spectrum = pose(source, 2).spectrum
@@ -175,6 +216,7 @@ def smallest_k(
         result = compress(source, k, rng=rng, progress=progress, **options)
         tried[k - 1] = result.fidelity
         if result.fidelity >= goal:
+            result = replace(result, origin=origin)
             return Smallest(**_parts(result), tried=tried[:k], bounds=bounds[:k], goal=goal)
         if prove:
             bounds[k - 1] = certify(source, k, progress=progress).upper_bound

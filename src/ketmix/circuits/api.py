@@ -18,6 +18,7 @@ from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress, Seed
+from ketmix.core.origin import seeded
 
 MAX_CNOTS = 50_000
 MAX_SHORT_QUBITS = 10
@@ -43,7 +44,8 @@ def to_circuits(
     """
     checks.instance("result", result, Compression, "a result of compress")
     checks.extra("qiskit", "circuits")
-    rng, effort = checks.generator(rng), checks.number("effort", effort, 1e-3)
+    rng, origin = seeded("circuits", rng)
+    result, effort = replace(result, origin=origin), checks.number("effort", effort, 1e-3)
     if coupling is not None and max_cnots is None:
         raise ValueError("coupling needs max_cnots, since it guides the search for short circuits")
     limit = None if max_cnots is None else checks.integer("max_cnots", max_cnots, 0)

@@ -23,9 +23,10 @@ def certify(
     column: o.Columns = None,
     as_json: o.Json = False,
     out: o.Out = None,
+    force: o.Force = False,
 ) -> None:
     """Prove an upper bound on the fidelity through k qubits."""
-    outputs = Outputs(as_json, out, None, None, [states])
+    outputs = Outputs(as_json, out, None, None, [states], force)
     with progress() as update:
         certificate = bounds.certify(
             find_source(states, k, sheet, o.column_roles(column)),

@@ -42,10 +42,11 @@ def compress(
     out: o.Out = None,
     plot: o.Plot = None,
     report: o.Report = None,
+    force: o.Force = False,
 ) -> None:
     """Find the best encoder and decoder through k qubits."""
     given = Compress.from_options(locals() | {"columns": o.column_roles(column)})
-    outputs = Outputs(as_json, out, plot, report, [states, test])
+    outputs = Outputs(as_json, out, plot, report, [states, test], force)
     with progress() as update:
         task = given.loaded()
         result = task.run(update)

@@ -52,10 +52,13 @@ def estimate(
     out: o.Out = None,
     plot: o.Plot = None,
     report: o.Report = None,
+    force: o.Force = False,
 ) -> None:
     """Estimate a state from counts, with intervals."""
     given = Estimate.from_options(locals() | {"columns": o.column_roles(column)})
-    outputs = Outputs(as_json, out, plot, report, [counts, target, prior, bases, readout_error])
+    outputs = Outputs(
+        as_json, out, plot, report, [counts, target, prior, bases, readout_error], force
+    )
     with progress() as update:
         task = given.loaded()
         posterior = task.run(update)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +12,12 @@ from typer import Argument, Option
 from ketmix.circuits.api import to_circuits
 from ketmix.circuits.result import ROLES
 from ketmix.cli import options as o
-from ketmix.cli.output import Outputs, check_outputs, progress
+from ketmix.cli.output import Outputs, progress
 from ketmix.compression.result import Compression
 from ketmix.io.names import find_source
 from ketmix.io.storage import load
 from ketmix.io.summaries import summarize
-from ketmix.io.writing import write_text
+from ketmix.io.writing import is_stream, write_text
 from ketmix.plot import fidelity_against_cnots
 from ketmix.plot.canvas import Figure
 
@@ -48,6 +49,7 @@ def export(
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw fidelity against CNOTs.")
     ] = None,
+    force: o.Force = False,
 ) -> None:
     """Write a result's encoder and decoder as OpenQASM 3."""
     variant = ".dynamic" * dynamic + f".max{max_cnots}" * (max_cnots is not None)
@@ -56,9 +58,8 @@ def export(
         if out is None
         else str(out / path.stem if out.is_dir() else out).removesuffix(".qasm")
     )
-    files = {role: Path(f"{stem}.{role}.qasm") for role in ROLES}
-    check_outputs([*files.values(), plot], [path, test])
-    outputs = Outputs(as_json, None, plot, None, [path, test])
+    files = {role: out if out and is_stream(out) else Path(f"{stem}.{role}.qasm") for role in ROLES}
+    outputs = Outputs(as_json, None, plot, None, [path, test], force, list(files.values()))
     if not isinstance(result := load(path), Compression):
         raise ValueError(
             f"{path} holds a {type(result).__name__}; circuits need a result of 'ketmix compress'"
@@ -69,8 +70,11 @@ def export(
         circuits = to_circuits(
             result, dynamic, max_cnots, seed, coupling=pairs, effort=effort, progress=update
         )
-    for role, file in files.items():
-        write_text(file, circuits.qasm(role))
+    written = [
+        str(file)
+        for role, file in files.items()
+        if outputs.write(file, partial(write_text, text=circuits.qasm(role)))
+    ]
 
     def draw() -> dict[str, Figure]:
         most = max(circuits.cnots)
@@ -86,7 +90,7 @@ def export(
             ]
         return {"Fidelity against CNOTs": fidelity_against_cnots([*shorter, circuits], states)}
 
-    summary, written = summarize(circuits, test=states), list(map(str, files.values()))
+    summary = summarize(circuits, test=states)
     summary = replace(
         summary,
         table=[*summary.table, ("OpenQASM 3", ", ".join(written))],

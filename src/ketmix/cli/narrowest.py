@@ -35,9 +35,10 @@ def narrowest(
     out: o.Out = None,
     plot: o.Plot = None,
     report: o.Report = None,
+    force: o.Force = False,
 ) -> None:
     """Find the fewest ancillas, or the smallest k, that will do."""
-    outputs = Outputs(as_json, out, plot, report, [states])
+    outputs = Outputs(as_json, out, plot, report, [states], force)
     result: Compression
     with progress() as update:
         source = find_source(states, k or 1, sheet, o.column_roles(column))

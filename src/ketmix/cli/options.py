@@ -51,6 +51,9 @@ Report = Annotated[
     Path | None,
     Option(metavar="FILE.html", help="Write one page with the answer, plots and inputs."),
 ]
+Force = Annotated[
+    bool, Option("--force", help="Replace a file even if it is no earlier output of ketmix.")
+]
 Workers = Annotated[int | None, Option(help="Local processes.  [default: one a core]")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")

@@ -1,26 +1,30 @@
 """What every command prints and writes."""
 
-import hashlib
 import json
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
-from ketmix import plot
 from ketmix.core.printing import Printable
 from ketmix.core.version import __version__
+from ketmix.io.ledger import file_hash
 from ketmix.io.storage import save
 from ketmix.io.summaries import Summary, quotable
-from ketmix.plot.canvas import Figure, image_format
-from ketmix.plot.report import write_page
+from ketmix.io.targets import CIRCUIT, RESULT, Target, check_targets
+from ketmix.io.writing import STANDARD_OUTPUT, redirection
+from ketmix.plot.canvas import PLOT, Figure, image_format
+from ketmix.plot.canvas import save as save_image
+from ketmix.plot.report import PAGE, write_page
+from ketmix.studies.points import describe
 
+FAILED = 1
+"""The exit status when an output could not be written."""
 INCOMPLETE = 3
 """The exit status when there is output, but some of it failed or must not be quoted."""
 QUIET_SECONDS = 5
@@ -47,51 +51,59 @@ def progress() -> Iterator[Callable[..., None]]:
     yield log
 
 
-def show(result: Printable, figures: dict[str, Any], as_json: bool) -> None:
+def show(
+    result: Printable, figures: dict[str, Any], as_json: bool, stream: TextIO | None = None
+) -> None:
+    stream = stream or sys.stdout
     text = json.dumps(figures | {"version": __version__}, indent=2) if as_json else repr(result)
-    print(
-        text.encode(sys.stdout.encoding or "utf-8", "backslashreplace").decode(
-            sys.stdout.encoding or "utf-8"
-        ),
-        flush=True,
-    )
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any]) -> None:
-    """Refuse, before any work, a file that cannot be written or that would replace an input."""
-    taken = [Path(name) for name in inputs if name is not None]
-    for path in filter(None, outputs):
-        folder = path.resolve().parent
-        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise ValueError(
-                f"{path} cannot be written; it must name a file in a folder that exists "
-                "and is writable"
-            )
-        if any(
-            path.resolve() == other.resolve()
-            or (path.exists() and other.exists() and path.samefile(other))
-            for other in taken
-        ):
-            raise ValueError(
-                f"{path} is an input, or another output, of this command; choose a different name"
-            )
-        taken.append(path)
-
-
-@dataclass(frozen=True)
 class Outputs:
-    """Where a command's result goes. `files` are the options that may name an input file."""
+    """Where a command's result goes, checked before the work starts.
 
-    as_json: bool
-    out: Path | None
-    plot: Path | None
-    report: Path | None
-    files: Sequence[Any]
+    `files` are the options that may name an input file, and `circuits` any further outputs.
+    """
 
-    def __post_init__(self) -> None:
-        check_outputs([self.out, self.plot, self.report], self.files)
-        if self.plot:
-            image_format(self.plot)
+    def __init__(
+        self,
+        as_json: bool,
+        out: Path | None,
+        plot: Path | None,
+        report: Path | None,
+        files: Sequence[Any],
+        force: bool,
+        circuits: Sequence[Path] = (),
+    ) -> None:
+        self.as_json, self.out, self.plot, self.report = as_json, out, plot, report
+        self.files = [Path(name) for name in files if name is not None]
+        self.failed = False
+        if plot:
+            image_format(plot)
+        wanted = [(out, RESULT), (plot, PLOT), (report, PAGE)]
+        wanted += [(path, CIRCUIT) for path in circuits]
+        targets = [Target(path, product, force) for path, product in wanted if path]
+        check_targets(targets, self.files)
+        self.targets = {target.path: target for target in targets}
+
+    @contextmanager
+    def _going_on(self, failure: str) -> Iterator[None]:
+        """Report any error, and let the other outputs be written."""
+        try:
+            yield
+        except Exception as error:
+            self.failed = True
+            print(f"Error: {failure}: {describe(error)}", file=sys.stderr)
+
+    def write(self, path: Path | None, writer: Callable[[Path], None]) -> bool:
+        """Write one of the outputs, if it was asked for, and say whether that worked."""
+        if path:
+            with self._going_on(f"{path} was not written"):
+                self.targets[path].check()  # A file may have appeared during the work.
+                writer(path)
+                return True
+        return False
 
     def deliver(
         self,
@@ -100,31 +112,43 @@ class Outputs:
         options: dict[str, Any],
         pictures: Callable[[], dict[str, Figure]] = dict,
     ) -> None:
-        """Save and print, even if the other fails, and then draw. The first is the --plot."""
-        seed = {"seed": options["seed"]} if "seed" in options else {}
-        table = summary.table + [(name, str(value)) for name, value in seed.items()]
-        try:
-            if self.out:
-                save(result, self.out)
-        finally:
-            show(replace(summary, table=table), summary.figures | seed, self.as_json)
-        figures = pictures() if self.plot or self.report else {}
-        if self.plot:
-            if not figures:
-                raise ValueError("this kind of result has no plot")
-            plot.save(next(iter(figures.values())), self.plot)
-        if self.report:
-            inputs = {
-                name.replace("_", " "): value
-                for name, value in options.items()
-                if value is not None
-            }
-            for path in (Path(name) for name in self.files if name is not None):
-                if path.is_file():
-                    with path.open("rb") as file:
-                        inputs[f"SHA-256 of {path.name}"] = hashlib.file_digest(
-                            file, "sha256"
-                        ).hexdigest()
-            write_page(self.report, summary, figures, inputs)
+        """Save, print and draw, each even if another fails. The first picture is the --plot."""
+        if self.out or self.report:
+            summary = replace(summary, inputs=self._inputs(options))
+        self.write(self.out, lambda path: save(result, path, summary))
+        with self._going_on("the result was not printed"):
+            self._print(summary, {"seed": options["seed"]} if "seed" in options else {})
+        figures: dict[str, Figure] = {}
+        if self.plot or self.report:
+            with self._going_on("the plots were not drawn"):
+                figures = pictures()
+                self.write(self.plot, lambda path: save_image(_first(figures), path))
+        self.write(self.report, lambda path: write_page(path, summary, figures, summary.inputs))
+        if self.failed:
+            raise typer.Exit(FAILED)
         if not quotable(summary.figures):
             raise typer.Exit(INCOMPLETE)
+
+    def _print(self, summary: Summary, seed: dict[str, int]) -> None:
+        table = summary.table + [(name, str(value)) for name, value in seed.items()]
+        taken = any(redirection(path) == STANDARD_OUTPUT for path in self.targets)
+        stream = sys.stderr if taken else sys.stdout
+        show(replace(summary, table=table), summary.figures | seed, self.as_json, stream)
+
+    def _inputs(self, options: dict[str, Any]) -> dict[str, str]:
+        inputs = {
+            name.replace("_", " "): str(value)
+            for name, value in options.items()
+            if value is not None
+        }
+        for path in self.files:
+            with suppress(OSError):  # It may have been moved during the work.
+                if path.is_file():
+                    inputs[f"SHA-256 of {path.name}"] = file_hash(path)
+        return inputs
+
+
+def _first(figures: dict[str, Figure]) -> Figure:
+    if not figures:
+        raise ValueError("this kind of result has no plot")
+    return next(iter(figures.values()))

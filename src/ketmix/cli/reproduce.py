@@ -28,6 +28,7 @@ def reproduce(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Redraw the two papers' figures, with their numbers."""
     with progress() as update:
@@ -40,6 +41,7 @@ def reproduce(
             device=device,
             workers=workers,
             scheduler=scheduler,
+            force=force,
             progress=update,
         )
     show(result, asdict(result), as_json)

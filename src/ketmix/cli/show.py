@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs
 from ketmix.compression.result import Compression
 from ketmix.estimation.posterior import Posterior
+from ketmix.io.history import as_reported, with_history
 from ketmix.io.names import find_source, find_target
-from ketmix.io.storage import load
+from ketmix.io.storage import read
 from ketmix.io.summaries import summarize
 from ketmix.plot.report import pictures
 
@@ -18,15 +19,29 @@ from ketmix.plot.report import pictures
 def show(
     path: Annotated[Path, Argument(metavar="RESULT", help="A file that --out wrote.")],
     target: o.Target = None,
-    level: o.Level = 0.9,
+    level: Annotated[
+        float | None, Option(help="The probability that an interval holds.  [default: 0.9]")
+    ] = None,
     test: o.Test = None,
+    reported: Annotated[
+        bool, Option("--reported", help="Give the figures as they were when it was saved.")
+    ] = False,
     as_json: o.Json = False,
     plot: o.Plot = None,
     report: o.Report = None,
+    force: o.Force = False,
 ) -> None:
     """Print or plot a saved result. A certificate is verified."""
-    outputs = Outputs(as_json, None, plot, report, [path, target, test])
-    result = load(path)
+    if reported and (target or test or plot or level is not None):
+        raise ValueError(
+            "--reported works nothing out, so it takes no --target, --level, --test or --plot"
+        )
+    outputs = Outputs(as_json, None, plot, report, [path, target, test], force)
+    saved = read(path)
+    result = saved.content
+    if reported:
+        outputs.deliver(result, as_reported(saved, path), {"result": path})
+        return
     if (target and not isinstance(result, Posterior)) or (
         test and not isinstance(result, Compression)
     ):
@@ -36,10 +51,11 @@ def show(
         )
     state = find_target(target, result.counts.dim) if target else None
     states = find_source(test, result.k) if test else None
+    level = 0.9 if level is None else level
     summary = summarize(result, target=state, test=states, level=level)
     outputs.deliver(
         result,
-        summary,
+        with_history(summary, saved),
         {"result": path, "target": target, "test": test},
         lambda: pictures(result, state, states, level),
     )

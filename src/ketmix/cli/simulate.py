@@ -55,6 +55,7 @@ def simulate(
     out: o.Out = None,
     plot: o.Plot = None,
     report: o.Report = None,
+    force: o.Force = False,
 ) -> None:
     """Find the average fidelity that N copies buy."""
     given = Simulate.from_options(locals())
@@ -64,7 +65,7 @@ def simulate(
         for part in ([name] if Path(name).is_file() else name.split(","))
     ]
     shots = o.whole_numbers("--shots", copies or ["1,10,100"])
-    outputs = Outputs(as_json, out, plot, report, [prior, *names])
+    outputs = Outputs(as_json, out, plot, report, [prior, *names], force)
     studies = []
     with progress() as update:
         found = {name: find_measurement(name) for name in names}

@@ -26,10 +26,13 @@ def sweep(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Run a grid of cases, on local processes or on Dask."""
     with progress() as update:
-        result = sweeps.sweep(plan, out, workers=workers, scheduler=scheduler, progress=update)
+        result = sweeps.sweep(
+            plan, out, workers=workers, scheduler=scheduler, force=force, progress=update
+        )
     show(
         result,
         {"file": str(result.path), "failed": len(result.failures), "points": result.table},

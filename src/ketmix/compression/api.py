@@ -19,6 +19,7 @@ from ketmix.core.channel import Channel, minimal_kraus
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, Source, as_source
 from ketmix.core.linalg import dagger, eigh_descending
+from ketmix.core.origin import Origin, seeded
 
 FOLDS = 5
 HELD_OUT_STATES = 200
@@ -49,15 +50,17 @@ def compress(
     shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture)
     method = Solver() if method is None else method
     checks.instance("method", method, Solver | Training, "a Solver or a Training")
-    rng, place = checks.generator(rng), find_device(device)
+    rng, origin = seeded("training" if isinstance(method, Training) else "solver", rng)
+    place = find_device(device)
     with serial_blas(source.dim <= 16):
         problem = pose(source, 2**shape.k)
         if isinstance(method, Training):
             *pair, curves, steps = train(source, shape, method, rng, place, progress)
-            return replace(_result(source, shape, problem, pair, Stop.EPOCHS, steps), curves=curves)
+            result = _result(source, shape, problem, pair, Stop.EPOCHS, steps, origin)
+            return replace(result, curves=curves)
         solution = Search(problem, shape, method, rng, place, progress).both()
         pair = _channels(problem, shape, solution)
-        result = _result(source, shape, problem, pair, solution.stop, solution.steps)
+        result = _result(source, shape, problem, pair, solution.stop, solution.steps, origin)
         if cross_validate and isinstance(source, Ensemble) and result.small_sample:
             held_out = _cross_validate(source, shape, method, rng, place, progress)
             return replace(result, held_out=held_out)
@@ -81,9 +84,8 @@ def keep_and_reset(source: Any, k: int) -> Compression:
     s, m = problem.span, problem.latent
     blocks = ((1, m), (s - m, 1)) if s > m else ((1, m),)
     solution = Solution(*starts.keep_and_reset(problem, blocks, 1), blocks, Stop.CONSTRUCTED)
-    return _result(
-        source, shape, problem, _channels(problem, shape, solution, False), solution.stop, 0
-    )
+    pair = _channels(problem, shape, solution, False)
+    return _result(source, shape, problem, pair, solution.stop, 0, Origin.today("keep and reset"))
 
 
 def best_decoder(
@@ -94,11 +96,14 @@ def best_decoder(
     count, k = _fixed("encoder", encoder, source.dim)
     n = checks.qubits("source", source.dim)
     shape = choose(source.dim, k, max(count - (n - k), 0), decoder_ancillas)
+    rng, origin = seeded("best decoder", rng)
     search = _search(source, shape, rng)
     basis = search.problem.basis
     solution = search.decoder_for(encoder.kraus @ basis)
     decoder = Channel(basis @ solution.decoder.reshape(-1, basis.shape[1], 2**k)).minimal()
-    return _result(source, shape, search.problem, [encoder, decoder], solution.stop, solution.steps)
+    return _result(
+        source, shape, search.problem, [encoder, decoder], solution.stop, solution.steps, origin
+    )
 
 
 def best_encoder(
@@ -108,13 +113,16 @@ def best_encoder(
     source = as_source("source", source)
     count, k = _fixed("decoder", decoder, source.dim)
     shape = choose(source.dim, k, encoder_ancillas, count + checks.qubits("source", source.dim) - k)
+    rng, origin = seeded("best encoder", rng)
     search = _search(source, shape, rng)
     problem = search.problem
     inside = dagger(problem.basis) @ decoder.kraus
     frame = _latent_frame(problem, inside)
     solution = search.encoder_for(inside @ frame)
     encoder = Channel(frame @ _encoder(problem, shape, solution, np.eye(1)).kraus)
-    return _result(source, shape, problem, [encoder, decoder], solution.stop, solution.steps)
+    return _result(
+        source, shape, problem, [encoder, decoder], solution.stop, solution.steps, origin
+    )
 
 
 def _fixed(role: str, channel: Channel, dim: int) -> tuple[int, int]:
@@ -128,8 +136,8 @@ def _fixed(role: str, channel: Channel, dim: int) -> tuple[int, int]:
     return (count - 1).bit_length(), checks.qubits("the latent space", latent)
 
 
-def _search(source: Source, shape: Architecture, rng: Seed) -> Search:
-    return Search(pose(source, 2**shape.k), shape, Solver(), checks.generator(rng), Device(), None)
+def _search(source: Source, shape: Architecture, rng: np.random.Generator) -> Search:
+    return Search(pose(source, 2**shape.k), shape, Solver(), rng, Device(), None)
 
 
 def _latent_frame(problem: Problem, decoder: np.ndarray) -> np.ndarray:
@@ -168,12 +176,15 @@ def _result(
     pair: list[Channel],
     stop: Stop,
     steps: int,
+    origin: Origin,
 ) -> Compression:
     """A result whose fidelity is measured afresh, on the final channels and the source as given."""
     encoder, decoder = pair
     fidelity = objective.average_fidelity(source.terms, encoder, decoder)
     bound = max(problem.bound, fidelity)
-    return Compression(source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps)
+    return Compression(
+        source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps, origin=origin
+    )
 
 
 def _cross_validate(

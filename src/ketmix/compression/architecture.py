@@ -1,8 +1,11 @@
 """The (n, k, n_B, n_E) architectures of Definition 3.1."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 from ketmix.core import checks
+from ketmix.core.fields import Fields
+from ketmix.core.records import Recordable
 
 NAMED = {
     "conventional": lambda n, k: (0, n - k),
@@ -16,7 +19,7 @@ MAX_ANCILLAS = 100
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Recordable, kind="architecture"):
     n: int
     k: int
     encoder_ancillas: int
@@ -33,6 +36,25 @@ class Architecture:
     @property
     def decoder_operators(self) -> int:
         return 2 ** (self.k + self.decoder_ancillas - self.n)
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "qubits": self.n,
+            "latent_qubits": self.k,
+            "encoder_ancillas": self.encoder_ancillas,
+            "decoder_ancillas": self.decoder_ancillas,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        n = fields.integer("qubits", 2, MAX_ANCILLAS)
+        k = fields.integer("latent_qubits", 1, n - 1)
+        return cls(
+            n,
+            k,
+            fields.integer("encoder_ancillas", 0, MAX_ANCILLAS),
+            fields.integer("decoder_ancillas", n - k, MAX_ANCILLAS),
+        )
 
 
 def latent_qubits(dim: int, k: int) -> tuple[int, int]:

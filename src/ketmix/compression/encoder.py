@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.channel import Channel
+from ketmix.core.fields import Fields, is_isometry
 from ketmix.core.linalg import Complement
 
 
 @dataclass(eq=False, repr=False)
-class SpanEncoder(Channel):
+class SpanEncoder(Channel, kind="factored encoder"):
     """`blocks` of Kraus operators (count, height, s) acting on coordinates in `basis` (d, s).
 
     No state of the source lies outside the span, yet new states will. That part is reset to the
@@ -78,3 +80,23 @@ class SpanEncoder(Channel):
             filled = np.pad(outside[:, :taken], ((0, 0), (0, -taken % count)))
             blocks.append(filled.reshape(len(vectors), -1, count).mT)
         return blocks
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "basis": self.basis,
+            "blocks": self.blocks,
+            "latent_dim": self.latent,
+            "most_operators": self.operators,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        basis = fields.array("basis", [None, None])
+        d, s = basis.shape
+        blocks = fields.each("blocks", Fields.array, [None, None, s])
+        stack = np.vstack([block.reshape(-1, s) for block in blocks])
+        fields.require(is_isometry(basis), "the basis is not orthonormal")
+        fields.require(is_isometry(stack), "the blocks are not trace preserving")
+        latent = fields.integer("latent_dim", max(block.shape[1] for block in blocks), d)
+        fewest = max(sum(map(len, blocks)), -(-d // latent))
+        return cls(basis, blocks, latent, fields.integer("most_operators", fewest))

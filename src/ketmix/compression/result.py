@@ -1,9 +1,9 @@
 """What `compress` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,13 @@ from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
+from ketmix.core.fields import SLACK, Fields, close
+from ketmix.core.origin import Origin
 from ketmix.core.printing import Printable, decimals, fidelity_text, plus_minus, rounded_up
+from ketmix.core.records import Recordable
+
+RESCORING_WORK, RESCORING_VECTORS = 2**27, 2**16
+"""The most multiplications, and vectors, for which loading finds the fidelity again."""
 
 
 class Stop(StrEnum):
@@ -25,17 +31,34 @@ class Stop(StrEnum):
     CONSTRUCTED = "constructed, not optimised"
 
 
+_RECORDED_STOPS = {
+    Stop.BOUND: "bound",
+    Stop.CONVERGED: "converged",
+    Stop.STEP_LIMIT: "step limit",
+    Stop.RESTRICTED: "restricted",
+    Stop.EPOCHS: "epochs",
+    Stop.CONSTRUCTED: "constructed",
+}
+
+
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(Recordable, kind="held-out fidelity"):
     """The cross-validated fidelity of `states` states, each left out of the fit that scored it."""
 
     mean: float
     stderr: float
     states: int
 
+    def to_record(self) -> dict[str, Any]:
+        return {"mean": self.mean, "stderr": self.stderr, "states": self.states}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(fields.fraction("mean"), fields.number("stderr"), fields.integer("states", 1))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Compression(Printable):
+class Compression(Printable, Recordable, kind="compression"):
     """An encoder and decoder for a source, and how good they are.
 
     fidelity: the source's average of <psi| decoder(encoder(psi)) |psi>, or for mixed states of
@@ -44,6 +67,7 @@ class Compression(Printable):
     span: the dimension that the source's states span.
     held_out: the fidelity to expect on new states, where the sample is small.
     curves: under `Training`, each run's infidelity after each epoch.
+    origin: the method, its version and the seed.
     """
 
     source: Source
@@ -57,6 +81,7 @@ class Compression(Printable):
     steps: int
     held_out: HeldOut | None = None
     curves: np.ndarray | None = None
+    origin: Origin | None = field(default=None, kw_only=True)
 
     @property
     def k(self) -> int:
@@ -171,3 +196,70 @@ class Compression(Printable):
                 f"The solver {self.stop}. The fidelity is achieved, but more effort may raise it."
             )
         return notes
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "architecture": self.architecture,
+            "encoder": self.encoder,
+            "decoder": self.decoder,
+            "fidelity": self.fidelity,
+            "upper_bound": self.upper_bound,
+            "span": self.span,
+            "stop": _RECORDED_STOPS[self.stop],
+            "steps": self.steps,
+            "held_out": self.held_out,
+            "learning_curves": self.curves,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        stops = {name: stop for stop, name in _RECORDED_STOPS.items()}
+        source = fields.part("source", Source)
+        result = cls(
+            source,
+            fields.part("architecture", Architecture),
+            fields.part("encoder", Channel),
+            fields.part("decoder", Channel),
+            fields.fraction("fidelity"),
+            fields.fraction("upper_bound"),
+            fields.integer("span", 1, source.dim),
+            stops[fields.choice("stop", stops)],
+            fields.integer("steps"),
+            fields.optional("held_out", fields.part, HeldOut),
+            fields.optional("learning_curves", fields.fractions, [None, None]),
+            origin=fields.optional("origin", fields.part, Origin),
+        )
+        result._check_shapes(fields)
+        result._check_fidelity(fields)
+        return result
+
+    def _check_shapes(self, fields: Fields) -> None:
+        shape, encoder, decoder = self.architecture, self.encoder.shape, self.decoder.shape
+        d, m = 2**shape.n, 2**shape.k
+        fields.require(
+            (self.source.dim, encoder[1:], decoder[1:]) == (d, (m, d), (d, m)),
+            f"the source and channels do not have the dimensions of the architecture {shape}",
+        )
+        # The channels of circuits may have more operators, from measured ancillas.
+        within = encoder[0] <= shape.encoder_operators and decoder[0] <= shape.decoder_operators
+        fields.require(
+            within or self.stop is Stop.CONSTRUCTED,
+            f"the channels need more ancillas than the architecture {shape} has",
+        )
+
+    def _check_fidelity(self, fields: Fields) -> None:
+        claim = f"the fidelity {self.fidelity:.9f}"
+        fields.require(
+            self.fidelity <= self.upper_bound + SLACK,
+            f"{claim} is above its bound, {self.upper_bound:.9f}",
+        )
+        source, (encoders, m, d), decoders = self.source, self.encoder.shape, self.decoder.shape[0]
+        vectors = source.states.size // d if isinstance(source, Ensemble) else d
+        work = vectors * m * (d * (encoders + decoders) + encoders * decoders)
+        if work <= RESCORING_WORK and vectors <= RESCORING_VECTORS:
+            found = self.score(source)
+            fields.require(
+                close(self.fidelity, found), f"{claim} is not that of the channels, {found:.9f}"
+            )

@@ -1,11 +1,12 @@
 """Quantum channels."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks
+from ketmix.core.fields import Fields, is_isometry
 from ketmix.core.linalg import (
     complete,
     dagger,
@@ -15,10 +16,11 @@ from ketmix.core.linalg import (
     nearest_isometry,
     support,
 )
+from ketmix.core.records import Recordable
 from ketmix.core.states import ROUNDING, as_factors, plain, positive_matrices
 
 
-class Channel:
+class Channel(Recordable, kind="channel"):
     """A completely positive, trace-preserving map rho -> sum_i K_i rho K_i^dagger.
 
     `kraus` has shape (count, d_out, d_in). `second @ first` is the composition.
@@ -129,6 +131,17 @@ class Channel:
         Operators whose squared norm is below `tolerance` are dropped as well.
         """
         return Channel(minimal_kraus(self.kraus, tolerance))
+
+    def to_record(self) -> dict[str, Any]:
+        return {"kraus": self.kraus}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        kraus = fields.array("kraus", [None] * 3)
+        fields.require(
+            is_isometry(kraus.reshape(-1, kraus.shape[2])), "kraus is not trace preserving"
+        )
+        return cls(kraus)
 
 
 def minimal_kraus(kraus: np.ndarray, tolerance: float = 0.0) -> np.ndarray:

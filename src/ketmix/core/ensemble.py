@@ -10,9 +10,11 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.arrays import Array
 from ketmix.core.checks import Seed
-from ketmix.core.linalg import factorize, gram, packed_gram, projectors, unpack
+from ketmix.core.fields import Fields, are_positive, close, spot_checks
+from ketmix.core.linalg import factorize, gram, packed_gram, projectors, trace, unpack
 from ketmix.core.metrics import purities
 from ketmix.core.reading import Reading
+from ketmix.core.records import Recordable
 from ketmix.core.states import as_states
 
 
@@ -73,7 +75,7 @@ class Source(ABC):
 
 
 @dataclass(eq=False, init=False, repr=False)
-class Ensemble(Source):
+class Ensemble(Source, Recordable, kind="ensemble"):
     """Finitely many states with weights.
 
     `states` is (N, d) kets, (N, d, d) density matrices, or a list of Qiskit or QuTiP states.
@@ -152,6 +154,25 @@ class Ensemble(Source):
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self.states[rng.choice(len(self), size, p=self.weights)]
+
+    def to_record(self) -> dict[str, Any]:
+        return {"states": self.states, "weights": self.weights, "reading": self.reading}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        states = fields.array("states")
+        if states.ndim == 2:
+            valid = close(np.vecdot(states, states), 1)
+        else:
+            d = fields.array("states", [None, *states.shape[-1:] * 2]).shape[-1]
+            valid = close(trace(states), 1) and are_positive(spot_checks(states, d))
+        fields.require(valid, "not every one of the states is normalised and positive")
+        ensemble = cls.unchecked(states)
+        # Scaling the weights again might change their last digits.
+        ensemble.weights = fields.weights("weights", len(states))
+        ensemble.weights.flags.writeable = False
+        ensemble.reading = fields.optional("reading", fields.part, Reading)
+        return ensemble
 
 
 def as_source(name: str, source: Any) -> Source:

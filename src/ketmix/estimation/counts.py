@@ -4,14 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks
+from ketmix.core.fields import Fields, are_positive, close, spot_checks
 from ketmix.core.linalg import projectors
 from ketmix.core.measurement import as_povm
 from ketmix.core.reading import Reading
+from ketmix.core.records import Recordable
 from ketmix.core.states import as_density
 from ketmix.estimation import frameworks, labels, qiskit_data
 
@@ -34,7 +36,7 @@ def check_size(dims: Sequence[int], cells: int) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+class Counts(Recordable, kind="counts"):
     """Counts on a grid of settings and outcomes. Build one with a `from_...` constructor.
 
     effects: for each site, (settings, outcomes, d, d) operators. The grid is their Kronecker
@@ -245,7 +247,7 @@ class Counts:
         The list goes by site, which is the reverse of Qiskit's order of qubits. Qiskit's own
         `LocalReadoutMitigator` or `CorrelatedReadoutMitigator` is put in order for you.
         """
-        confusion = qiskit_data.plain_confusion(confusion)
+        confusion = qiskit_data.plain_confusion(confusion, self.reading)
         matrices = checks.nonnegative_array("confusion", confusion)
         if matrices.ndim not in (2, 3) or matrices.shape[-1] != matrices.shape[-2]:
             raise ValueError(f"confusion has shape {matrices.shape}; it must hold square matrices")
@@ -267,6 +269,44 @@ class Counts:
             effects, matrices = (reduce(np.kron, effects),), reduce(np.kron, matrices)[None]
         mixed = (np.einsum("xy,syab->sxab", *pair) for pair in zip(matrices, effects, strict=True))
         return replace(self, effects=tuple(mixed))
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "effects": self.effects,
+            "counts": self.counts,
+            "exposure": self.exposure,
+            "background": self.background,
+            "multinomial": self.multinomial,
+            "dims": self.dims,
+            "reading": self.reading,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        effects = fields.each("effects", Fields.array, [None] * 4)
+        multinomial, dims = fields.part("multinomial", bool), fields.each("dims", Fields.integer, 1)
+        grid = [math.prod(site.shape[axis] for site in effects) for axis in range(4)]
+        fields.require(
+            effects and grid[2:] == [math.prod(dims)] * 2,
+            f"the effects do not act on subsystems of the dimensions {dims}",
+        )
+        for site in effects:
+            d = site.shape[-1]
+            operators = spot_checks(site.reshape(-1, *site.shape[2:]), d)
+            fields.require(are_positive(operators), "an effect is not positive")
+            fields.require(
+                not multinomial or close(site.sum(axis=1), np.eye(d)),
+                "a setting's effects do not add up to the identity",
+            )
+        return cls(
+            effects,
+            fields.reals("counts", grid[:2]),
+            fields.reals("exposure", grid[:2]),
+            fields.reals("background", grid[:2]),
+            multinomial,
+            dims,
+            fields.optional("reading", fields.part, Reading),
+        )
 
 
 def product_projectors(

@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
+from ketmix.core.fields import Fields
+from ketmix.core.records import Recordable
 from ketmix.estimation.likelihood import Likelihood
 from ketmix.estimation.maximum import maximize
 
@@ -13,7 +16,7 @@ SIGNIFICANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Recordable, kind="fit"):
     """Goodness of fit at the maximum-likelihood state.
 
     deviance: twice the log-likelihood ratio against a perfect fit; with many counts, chi-square.
@@ -28,6 +31,21 @@ class Fit:
     def dispersion(self) -> float:
         """By how much the scatter exceeds counting noise, in variance, if significantly so."""
         return max(self.deviance / self.expected, 1.0) if self.p_value < SIGNIFICANCE else 1.0
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "deviance": self.deviance,
+            "expected_deviance": self.expected,
+            "p_value": self.p_value,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(
+            fields.number("deviance"),
+            fields.number("expected_deviance", 1),
+            fields.fraction("p_value"),
+        )
 
 
 def _deviance(counts: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks, metrics
 from ketmix.core.arrays import serial_blas
+from ketmix.core.fields import SLACK, Fields, are_positive, close, spot_checks
 from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
+from ketmix.core.origin import Origin
 from ketmix.core.printing import Printable
+from ketmix.core.records import Recordable
 from ketmix.core.states import as_state, plain
 from ketmix.estimation.counts import Counts
 from ketmix.estimation.debias import Debiaser, numeric_gradient, second_order
@@ -25,13 +28,14 @@ Stacked = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Printable):
+class Posterior(Printable, Recordable, kind="posterior"):
     """What the counts say about the state.
 
     draws: (count, d^2) states, each stored as Re rho + Im rho; `states` gives them as matrices.
     weights: each draw's probability under a finite prior, and None for equal ones.
     diagnostics: the sampler's, and None under a finite prior, which needs no sampler.
     widening: the factor on every spread, from the misfit.
+    origin: the method, its version and the seed.
     """
 
     counts: Counts
@@ -41,6 +45,7 @@ class Posterior(Printable):
     fit: Fit
     diagnostics: Diagnostics | None
     widening: float
+    origin: Origin | None = field(default=None, kw_only=True)
 
     @property
     def converged(self) -> bool:
@@ -112,7 +117,10 @@ class Posterior(Printable):
         return Estimate(signed.samples.clip(0), self.weights, (0, 1))
 
     def negativity(self, part: int | Sequence[int] = 0) -> Estimate:
-        """(||rho^T_part||_1 - 1) / 2, between the subsystems in `part` and the rest."""
+        """(||rho^T_part||_1 - 1) / 2, between the subsystems in `part` and the rest.
+
+        Sites count from the left of the Kronecker product, the reverse of Qiskit's order.
+        """
         dims = self.counts.dims
         sites = tuple({checks.integer("part", site, 0, len(dims) - 1) for site in np.ravel(part)})
         if not 0 < len(sites) < len(dims):
@@ -243,6 +251,49 @@ class Posterior(Printable):
                 "miscalibration."
             )
         return notes
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "counts": self.counts,
+            "prior": self.prior,
+            "draws": self.draws,
+            "weights": self.weights,
+            "fit": self.fit,
+            "diagnostics": self.diagnostics,
+            "widening": self.widening,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        counts = fields.part("counts", Counts)
+        draws = fields.reals("draws", [None, counts.dim**2], -math.inf)
+        fields.require(_are_states(draws, counts.dim), "not every one of the draws is a state")
+        weights = fields.optional("weights", fields.weights, len(draws))
+        diagnostics = fields.optional("diagnostics", fields.part, Diagnostics)
+        fields.require(
+            (weights is None) != (diagnostics is None),
+            "the draws need either weights or a sampler's diagnostics",
+        )
+        return cls(
+            counts,
+            fields.text("prior"),
+            draws,
+            weights,
+            fields.part("fit", Fit),
+            diagnostics,
+            fields.number("widening", 1),
+            origin=fields.optional("origin", fields.part, Origin),
+        )
+
+
+def _are_states(draws: np.ndarray, d: int) -> bool:
+    traces, purities = draws[:, :: d + 1].sum(axis=1), np.vecdot(draws, draws)
+    return (
+        close(traces, 1)
+        and purities.max() <= 1 + SLACK
+        and are_positive(unpack(spot_checks(draws, d)))
+    )
 
 
 def _observable(observable: Any, dim: int) -> np.ndarray:

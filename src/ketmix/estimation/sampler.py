@@ -1,12 +1,15 @@
 """Draw from the posterior until the diagnostics are met, with nothing for the user to tune."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core.arrays import Array, namespace, to_numpy
 from ketmix.core.checks import Progress
+from ketmix.core.fields import Fields
 from ketmix.core.linalg import dagger, pack, trace
+from ketmix.core.records import Recordable
 from ketmix.estimation.chart import Chart
 from ketmix.estimation.diagnostics import diagnose
 from ketmix.estimation.hmc import MAX_LEAPS, Chains, Tuning
@@ -23,7 +26,7 @@ RESTARTS = 3
 
 
 @dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(Recordable, kind="sampler diagnostics"):
     """The worst R-hat and effective sample size over the monitored quantities."""
 
     r_hat: float
@@ -33,6 +36,19 @@ class Diagnostics:
     @property
     def converged(self) -> bool:
         return self.r_hat <= R_HAT and self.effective_draws >= EFFECTIVE_DRAWS
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "r_hat": self.r_hat,
+            "effective_draws": self.effective_draws,
+            "gradients": self.gradients,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(
+            fields.number("r_hat"), fields.number("effective_draws"), fields.integer("gradients")
+        )
 
 
 def sample(

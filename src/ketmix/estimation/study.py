@@ -1,8 +1,8 @@
 """What N copies buy: Algorithm 1, averaged over experiments."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from ketmix.core import checks, metrics
 from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas, to_numpy
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.fields import Fields
+from ketmix.core.origin import Origin, seeded
 from ketmix.core.printing import Printable, plus_minus
+from ketmix.core.records import Recordable
 from ketmix.estimation.continuous import sampled_fidelity
 from ketmix.estimation.counts import check_size
 from ketmix.estimation.particles import Particles
@@ -28,12 +31,13 @@ ENOUGH_STAND_INS = 150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Printable):
+class Study(Printable, Recordable, kind="study"):
     """values: each experiment's posterior expected fidelity between the state and its estimate.
     identified: the share of experiments whose posterior settled on one state of a finite prior.
     unconverged: experiments, under a continuous prior, whose sampler fell short.
     prior_error: the error that the experiments share, from the draws that stand in for a
         continuous prior. `stderr` includes it.
+    origin: the method, its version and the seed.
     """
 
     prior: str
@@ -45,6 +49,7 @@ class Study(Printable):
     identified: float = 0.0
     unconverged: int = 0
     prior_error: float = 0.0
+    origin: Origin | None = field(default=None, kw_only=True)
 
     @property
     def mean(self) -> float:
@@ -88,6 +93,36 @@ class Study(Printable):
             )
         return notes
 
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "prior": self.prior,
+            "dim": self.dim,
+            "measurement": self.measurement,
+            "shots": self.shots,
+            "estimator": self.estimator,
+            "fidelities": self.values,
+            "identified": self.identified,
+            "unconverged": self.unconverged,
+            "prior_error": self.prior_error,
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        values = fields.fractions("fidelities", [None])
+        return cls(
+            fields.text("prior"),
+            fields.integer("dim", 1),
+            fields.text("measurement"),
+            fields.integer("shots"),
+            fields.choice("estimator", ESTIMATORS),
+            values,
+            fields.fraction("identified"),
+            fields.integer("unconverged", 0, len(values)),
+            fields.fraction("prior_error"),
+            origin=fields.optional("origin", fields.part, Origin),
+        )
+
 
 def average_fidelity(
     prior: Any,
@@ -114,7 +149,8 @@ def average_fidelity(
     experiments = checks.integer("experiments", experiments, 1, 10**8)
     checks.choice("estimator", estimator, ESTIMATORS)
     step = -(-checks.integer("batch_size", batch_size, 1) // TILE)
-    rng, place = checks.generator(rng), find_device(device)
+    rng, origin = seeded("average fidelity", rng)
+    place = find_device(device)
     if isinstance(prior, Haar):
         prior, dim = "haar", prior.dim
     kind = checks.choice("prior", prior, CONTINUOUS) if isinstance(prior, str) else None
@@ -159,6 +195,7 @@ def average_fidelity(
         float(identified.mean()),
         int(failed.sum()),
         _prior_error(states, values.mean()) if kind else 0.0,
+        origin=origin,
     )
 
 

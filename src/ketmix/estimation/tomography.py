@@ -10,6 +10,7 @@ from ketmix.core.arrays import blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, as_ensemble
 from ketmix.core.linalg import pack
+from ketmix.core.origin import seeded
 from ketmix.estimation.counts import Counts
 from ketmix.estimation.finite import normalized_weights
 from ketmix.estimation.fit import goodness_of_fit
@@ -49,7 +50,7 @@ def estimate(
     )
     if isinstance(prior, Ensemble) and prior.dim != counts.dim:
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
-    rng = checks.generator(rng)
+    rng, origin = seeded("estimate", rng)
     checks.memory(f"estimating from {counts!r}", 600 * counts.counts.size + 3e4 * counts.dim**2)
     threads = blas_threads()
     with serial_blas():
@@ -61,13 +62,13 @@ def estimate(
         widening = fit.dispersion**0.5 if widen else 1.0
         if isinstance(prior, Ensemble):
             draws, weights = _weigh(likelihood, prior, fit.dispersion if widen else 1.0)
-            return Posterior(counts, repr(prior), draws, weights, fit, None, 1.0)
+            return Posterior(counts, repr(prior), draws, weights, fit, None, 1.0, origin=origin)
         # With so few numbers measured, any guess at the state's purity would come from the prior.
         sparse = counts.freedom < min(counts.dim**2 - 1, 6 * counts.dim)
         shape = "bures" if prior == "adaptive" and sparse else prior
         draws, diagnostics = sample(likelihood, shape, maximum, rng, threads, progress)
     draws = draws.reshape(-1, draws.shape[-1])
-    posterior = Posterior(counts, prior, draws, None, fit, diagnostics, widening)
+    posterior = Posterior(counts, prior, draws, None, fit, diagnostics, widening, origin=origin)
     if not posterior.converged:
         warnings.warn(posterior.notes()[0], ConvergenceWarning, stacklevel=2)
     return posterior

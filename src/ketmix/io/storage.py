@@ -1,115 +1,148 @@
-"""Saved results: an .npz of plain arrays, and a JSON manifest that says how they fit together.
+"""Saved files: an .npz of plain arrays, and a JSON manifest of the records that they belong to."""
 
-The manifest uses the names of the classes below and of their fields. Changing one changes the
-format, which takes a new `FORMAT` and a migration in `load`.
-"""
-
-import dataclasses
 import hashlib
 import json
+import zipfile
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ketmix.certificates.certificate import Certificate, Dual
-from ketmix.certificates.narrowest import Narrowest, Smallest
-from ketmix.compression.architecture import Architecture
-from ketmix.compression.encoder import SpanEncoder
-from ketmix.compression.result import Compression, HeldOut, Stop
-from ketmix.core.channel import Channel
-from ketmix.core.ensemble import Ensemble
+from ketmix.core import checks
+from ketmix.core.fields import Fields
+from ketmix.core.printing import Printable
+from ketmix.core.records import KINDS, NewerError, Record, rebuilt, recorded
 from ketmix.core.version import __version__
-from ketmix.estimation.counts import Counts
-from ketmix.estimation.fit import Fit
-from ketmix.estimation.posterior import Posterior
-from ketmix.estimation.sampler import Diagnostics
-from ketmix.estimation.study import Study
+from ketmix.io import format1
 from ketmix.io.files import PathLike, read_arrays, reading
+from ketmix.io.suffixes import check_suffix
 from ketmix.io.writing import replacing
-from ketmix.sources.exact import Haar, Mixture, NearReference, Phase
 
-FORMAT = 1
-_TYPES: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Ensemble, Haar, NearReference, Phase, Mixture, Channel, SpanEncoder),
-        *(Compression, Architecture, HeldOut, Narrowest, Smallest, Certificate, Dual),
-        *(Counts, Posterior, Fit, Diagnostics, Study),
-    )
-}
+FORMAT = 2
+"""The layout of the manifest. A record that changes takes a new version of its own, not of this."""
+SUFFIXES = (".npz",)
+_MALFORMED = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.ndarray):
-        arrays[name := f"array{len(arrays)}"] = value
-        return {"array": name}
-    if isinstance(value, Stop):
-        return {"stop": value.name}
-    if isinstance(value, tuple | list):
-        return [_encode(item, arrays) for item in value]
-    if value is None or isinstance(value, str | int | float | np.generic):
-        return value.item() if isinstance(value, np.generic) else value
-    if _TYPES.get(kind := type(value).__name__) is not type(value):
-        raise ValueError(
-            f"a {kind} cannot be saved; results, sources, channels and counts can, and "
-            "circuits export with .qasm()"
-        )
-    names = ["kraus"] if kind == "Channel" else [field.name for field in dataclasses.fields(value)]
-    return {"type": kind, "fields": {name: _encode(getattr(value, name), arrays) for name in names}}
+@dataclass(frozen=True)
+class Saved:
+    """A file's `content`, the summary `reported` of it, and the `release` that wrote it."""
+
+    content: Any
+    reported: Any
+    release: str
+    format: int
 
 
-def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(node, list):
-        return tuple(_decode(item, arrays) for item in node)
-    if not isinstance(node, dict):
-        return node
-    if "array" in node:
-        return arrays[node["array"]]
-    if "stop" in node:
-        return Stop[node["stop"]]
-    fields = {name: _decode(item, arrays) for name, item in node["fields"].items()}
-    value = _TYPES[node["type"]](**fields)
-    if isinstance(value, Ensemble):
-        # The constructor checked them, but normalising again may change their last digits.
-        for name, array in fields.items():
-            if np.allclose(array, getattr(value, name), rtol=0, atol=1e-12):
-                setattr(value, name, array)
-    if isinstance(value, Certificate):
-        value.verify()
-    return value
-
-
-def save(result: Any, path: PathLike) -> None:
-    """Write a result, source, channel or counts to `path`, whole or not at all."""
+def save(content: Any, path: PathLike, reported: Printable | None = None) -> None:
+    """Write `content`, and what was reported of it, whole or not at all."""
+    check_suffix(path, SUFFIXES)
     arrays: dict[str, Any] = {}
-    manifest = {"format": FORMAT, "ketmix": __version__, "content": _encode(result, arrays)}
+    manifest = {
+        "format": FORMAT,
+        "ketmix": __version__,
+        "content": _encode(recorded(content), arrays),
+        "reported": _encode(recorded(reported), arrays),
+    }
     with replacing(path) as file:
         np.savez(file, manifest=np.array(json.dumps(manifest)), **arrays)
 
 
 def load(path: PathLike) -> Any:
-    """What `save` wrote. A certificate is verified as it is read."""
+    """What `save` wrote, in this release or an earlier one.
+
+    Contents that are impossible are refused, and a certificate is verified.
+    """
+    return read(path).content
+
+
+def read(path: PathLike) -> Saved:
+    """All that a saved file holds."""
     arrays = read_arrays(path)
     with reading(path):
         if "manifest" not in arrays:
             raise ValueError("this is not a result that ketmix saved")
         try:
-            manifest = json.loads(str(arrays["manifest"]))
-            if manifest["format"] != FORMAT:
-                raise ValueError(
-                    f"this has format {manifest['format']}, and ketmix {__version__} reads "
-                    f"format {FORMAT}; upgrade ketmix"
-                )
-            return _decode(manifest["content"], arrays)
-        except (KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
-            raise ValueError(f"the saved result is damaged: {error!r}") from error
+            with np.errstate(all="ignore"):
+                manifest = Fields("manifest", rebuilt(_records(arrays["manifest"], arrays)))
+            return Saved(
+                manifest.values["content"],
+                manifest.optional("reported", manifest.part, KINDS["summary"].owner),
+                manifest.text("ketmix"),
+                manifest.integer("format"),
+            )
+        except NewerError as error:
+            raise ValueError(
+                f"{error}, which ketmix {__version__} does not know; upgrade ketmix"
+            ) from error
+        except checks.TooLargeError:
+            raise
+        except (ValueError, *_MALFORMED) as error:
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise ValueError(
+                f"the saved result is damaged: {cause}; restore a copy or compute it again"
+            ) from error
+
+
+def holds_result(path: PathLike) -> bool:
+    """Whether ketmix saved results here, and not data such as counts. Only the manifest is read."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("manifest.npy") as member:
+            text = np.lib.format.read_array(member, allow_pickle=False)
+        content = _records(text, defaultdict(list))["content"]
+        records = content if isinstance(content, list) else [content]
+        return all(issubclass(KINDS[record.kind].owner, Printable) for record in records)
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, *_MALFORMED):
+        return False
 
 
 def digest(value: Any) -> str:
-    """A hash of everything that `save` would write of `value`."""
+    """A hash of the records of `value`, and so of all that `load` would give back."""
     arrays: dict[str, Any] = {}
-    total = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
+    total = hashlib.sha256(json.dumps(_encode(recorded(value), arrays)).encode())
     for array in arrays.values():
         total.update(f"{array.dtype}{array.shape}".encode())
         total.update(np.ascontiguousarray(array).data)
     return total.hexdigest()
+
+
+def _records(text: np.ndarray, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """A manifest of any format so far, with its content and its summary as records."""
+    manifest = json.loads(str(text))
+    if (number := checks.integer("the format", manifest["format"], 1)) > FORMAT:
+        raise NewerError(f"this has format {number}")
+    if number == 1:
+        trees = {"content": format1.convert(manifest["content"], arrays), "reported": None}
+    else:
+        trees = {name: _decode(manifest[name], arrays) for name in ("content", "reported")}
+    return manifest | trees
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """Records as JSON, with their arrays moved to `arrays`."""
+    if isinstance(value, Record):
+        fields = {name: _encode(item, arrays) for name, item in value.fields.items()}
+        return {"kind": value.kind, "version": value.version, "fields": fields}
+    if isinstance(value, dict):
+        return {"mapping": {name: _encode(item, arrays) for name, item in value.items()}}
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    if isinstance(value, np.ndarray):
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"array": name}
+    return value
+
+
+def _decode(node: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return arrays[node["array"]]
+    if "mapping" in node:
+        return {name: _decode(item, arrays) for name, item in node["mapping"].items()}
+    fields = {name: _decode(item, arrays) for name, item in node["fields"].items()}
+    return Record(node["kind"], checks.integer("a version", node["version"], 1), fields)

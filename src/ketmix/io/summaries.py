@@ -1,9 +1,10 @@
 """Results as text for people and as plain numbers for JSON and tables."""
 
+import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,19 +13,25 @@ from ketmix.certificates.narrowest import Narrowest, Smallest
 from ketmix.circuits.result import ROLES, Circuits
 from ketmix.compression.result import Compression
 from ketmix.core import checks
+from ketmix.core.fields import Fields
 from ketmix.core.printing import Printable, fidelity_text, plus_minus
+from ketmix.core.records import Recordable
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.study import Study
 
 
 @dataclass(frozen=True, repr=False)
-class Summary(Printable):
-    """What the command line prints of a result. `figures` is what it prints with --json."""
+class Summary(Printable, Recordable, kind="summary"):
+    """What the command line prints of a result. `figures` is what it prints with --json.
+
+    inputs: the options and files that it came from, as a report lists them.
+    """
 
     sentence: str
     table: list[tuple[str, str]]
     cautions: list[str]
     figures: dict[str, Any]
+    inputs: dict[str, str] = field(default_factory=dict)
 
     def headline(self) -> str:
         return self.sentence
@@ -34,6 +41,40 @@ class Summary(Printable):
 
     def notes(self) -> list[str]:
         return self.cautions
+
+    def to_record(self) -> dict[str, Any]:
+        # A figure that came out as NaN must not cost the user the whole file.
+        figures = json.loads(json.dumps(self.figures), parse_constant=lambda _: None)
+        return {
+            "headline": self.sentence,
+            "rows": self.table,
+            "notes": self.cautions,
+            "figures": figures,
+            "inputs": self.inputs,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        rows = [(label, text) for label, text in fields.each("rows", Fields.each, Fields.text)]
+        figures = json.loads(json.dumps(fields.part("figures", dict), allow_nan=False))
+        _check_fractions(figures)
+        return cls(
+            fields.text("headline"),
+            rows,
+            list(fields.each("notes", Fields.text)),
+            figures,
+            fields.texts("inputs"),
+        )
+
+
+def _check_fractions(figures: dict[str, Any]) -> None:
+    for name in {"fidelity", "test_fidelity", "upper_bound", "purity"} & set(figures):
+        figure = figures[name]
+        value = figure["mean"] if isinstance(figure, dict) else figure
+        if value is not None:
+            Fields("reported figures", {name: value}).fraction(name)
+    for study in figures.get("studies", []):
+        _check_fractions(study)
 
 
 def summarize(result: Any, *, target: Any = None, test: Any = None, level: float = 0.9) -> Summary:

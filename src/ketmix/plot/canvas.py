@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ketmix.core import checks
+from ketmix.core.version import __version__
 from ketmix.io.files import PathLike
-from ketmix.io.writing import replacing
+from ketmix.io.targets import Product, starts_with
+from ketmix.io.writing import is_stream, replacing
 
 Figure: TypeAlias = Any
 Axes: TypeAlias = Any
@@ -13,6 +15,15 @@ SUFFIXES = (".png", ".svg", ".pdf", ".eps", ".jpg")
 DPI = 150
 SMALLEST = 1e-16
 """Where a logarithmic axis puts an infidelity of zero."""
+MAKER = f"ketmix {__version__}"
+# Matplotlib's own headers count too, since a paper or a drawing may embed a plot with its metadata.
+_SIGNED = (
+    rb"\x89PNG.*?tEXtSoftware\0ketmix \d",
+    rb"<\?xml[^>]*>\s*<!DOCTYPE svg[^>]*>\s*<svg[^>]*>\s*<metadata>.*?<dc:title>ketmix \d",
+    rb"%!PS-Adobe-3.0 EPSF-3.0\s(%%[^\n]*\n)*%%Creator: ketmix \d",
+    rb"\xff\xd8.*?\xff\xfe..ketmix \d",
+)
+_MATPLOTLIB_PDF = rb"%PDF-1.4\n%\xac\xdc \xab\xba\n"
 
 
 def canvas(
@@ -34,6 +45,8 @@ def literal(text: str) -> str:
 
 
 def image_format(path: PathLike) -> str:
+    if not Path(path).suffix and is_stream(path):
+        return "png"
     return checks.choice(f"the ending of {path}", Path(path).suffix.lower(), SUFFIXES)[1:]
 
 
@@ -41,4 +54,19 @@ def save(figure: Figure, path: PathLike) -> None:
     """Write a figure as PNG, SVG, PDF, EPS or JPEG, whole or not at all."""
     kind = image_format(path)
     with replacing(path) as file:
-        figure.savefig(file, format=kind, dpi=DPI)
+        figure.savefig(file, format=kind, dpi=DPI, **_signature(kind))
+
+
+def _signature(kind: str) -> dict[str, Any]:
+    if kind == "jpg":
+        return {"pil_kwargs": {"comment": MAKER}}
+    return {"metadata": {"Software" if kind == "png" else "Creator": MAKER}}
+
+
+def _signed(path: Path) -> bool:
+    if starts_with(path, _MATPLOTLIB_PDF):
+        return b"/Creator (ketmix " in path.read_bytes()
+    return starts_with(path, b"|".join(_SIGNED))
+
+
+PLOT = Product("a plot that ketmix signed", SUFFIXES, _signed)

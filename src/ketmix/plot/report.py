@@ -12,7 +12,9 @@ from ketmix.core.version import __version__
 from ketmix.estimation.posterior import Posterior
 from ketmix.estimation.study import Study
 from ketmix.io.files import PathLike
+from ketmix.io.suffixes import check_suffix
 from ketmix.io.summaries import Summary, summarize
+from ketmix.io.targets import Product, starts_with
 from ketmix.io.writing import write_text
 from ketmix.plot import compression, estimation
 from ketmix.plot.canvas import DPI, Figure
@@ -20,6 +22,13 @@ from ketmix.plot.canvas import DPI, Figure
 AGAINST_K = "Fidelity against the number of latent qubits"
 AGAINST_COPIES = "Average fidelity against copies, with two standard errors"
 MATRIX = "The mean density matrix and its uncertainty"
+_HEAD = (
+    rb'<!doctype html>\s<html lang="en">\s<head>\s'
+    rb"(<meta [^>]*>\s)*<meta http-equiv[^>]*>\s<title>ketmix: "
+)
+PAGE = Product(
+    "a report that ketmix wrote", (".html", ".htm"), lambda path: starts_with(path, _HEAD)
+)
 
 
 def report(
@@ -35,6 +44,7 @@ def report(
 
     `result`, `target`, `test` and `level` are as for `summarize`.
     """
+    check_suffix(path, PAGE.suffixes)
     summary = summarize(result, target=target, test=test, level=level)
     write_page(path, summary, pictures(result, target, test, level), inputs or {})
 

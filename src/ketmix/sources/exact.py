@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.ensemble import Source, Term, as_source
+from ketmix.core.fields import Fields
 from ketmix.core.linalg import ginibre, normalize
+from ketmix.core.records import Recordable
 
 MAX_QUBITS = 30
 
 
 @dataclass(frozen=True, repr=False)
-class _QubitSource(Source):
+class _QubitSource(Source, Recordable):
     n: int
 
     @property
@@ -30,7 +32,7 @@ def _term(weight: float, before: np.ndarray, after: np.ndarray | None = None) ->
     return Term(np.array([weight]), before[None], None if after is None else after[None])
 
 
-class Haar(_QubitSource):
+class Haar(_QubitSource, kind="haar source"):
     def __repr__(self) -> str:
         return f"haar({self.n})"
 
@@ -46,9 +48,16 @@ class Haar(_QubitSource):
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return normalize(ginibre(rng, size, self.dim))
 
+    def to_record(self) -> dict[str, Any]:
+        return {"qubits": self.n}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(fields.integer("qubits", 1, MAX_QUBITS))
+
 
 @dataclass(frozen=True, repr=False)
-class NearReference(_QubitSource):
+class NearReference(_QubitSource, kind="near-reference source"):
     eps: float
 
     def __repr__(self) -> str:
@@ -78,8 +87,15 @@ class NearReference(_QubitSource):
         rest = np.sqrt(self.eps) * normalize(ginibre(rng, size, self.dim - 1))
         return np.hstack([np.full((size, 1), np.sqrt(1 - self.eps)), rest])
 
+    def to_record(self) -> dict[str, Any]:
+        return {"qubits": self.n, "epsilon": self.eps}
 
-class Phase(_QubitSource):
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(fields.integer("qubits", 1, MAX_QUBITS), fields.number("epsilon", 0, 1))
+
+
+class Phase(_QubitSource, kind="phase source"):
     def __repr__(self) -> str:
         return f"phase({self.n})"
 
@@ -101,9 +117,16 @@ class Phase(_QubitSource):
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self._kets(rng.uniform(0, 2 * np.pi, size))
 
+    def to_record(self) -> dict[str, Any]:
+        return {"qubits": self.n}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(fields.integer("qubits", 2, MAX_QUBITS))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Source):
+class Mixture(Source, Recordable, kind="mixture"):
     parts: tuple[Source, ...]
     weights: np.ndarray
 
@@ -138,6 +161,15 @@ class Mixture(Source):
         samples = [part.sample(n, rng) for n, part in zip(sizes, self.parts, strict=True) if n]
         kets = all(sample.states.ndim == 2 for sample in samples)
         return rng.permutation(np.concatenate([s.states if kets else s.matrices for s in samples]))
+
+    def to_record(self) -> dict[str, Any]:
+        return {"parts": self.parts, "weights": self.weights}
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        parts = fields.each("parts", Fields.part, Source)
+        fields.require(len({part.dim for part in parts}) == 1, "the parts differ in dimension")
+        return cls(parts, fields.weights("weights", len(parts)))
 
 
 def haar(n: int) -> Source:

@@ -1,4 +1,4 @@
-"""A folder of finished tasks, each stored under a hash of its inputs."""
+"""A folder of finished tasks, each stored under a hash of its inputs and of the code."""
 
 import hashlib
 import json
@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ketmix.core.version import __version__
 from ketmix.io.files import PathLike
+from ketmix.io.ledger import file_hash
 from ketmix.io.storage import digest, load, save
+from ketmix.io.summaries import Summary
 from ketmix.io.writing import write_text
+from ketmix.studies.code import CODE
 from ketmix.studies.tasks import Task
 
 
@@ -29,7 +31,10 @@ def describe(error: BaseException) -> str:
 
 
 class Store:
-    """KEY.npz holds a point's result. KEY.json, written after it, says that the point is done."""
+    """KEY.npz holds a point's result. KEY.json, written after it, says that the point is done.
+
+    The JSON has a checksum of both, so a point that is cut short or changed in either runs again.
+    """
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder, "points")
@@ -37,8 +42,8 @@ class Store:
         self._digests: dict[int, tuple[Any, str]] = {}
 
     def key(self, task: Task) -> str:
-        """The hash of a loaded task, and of the version that runs it."""
-        parts = [__version__, type(task).__name__]
+        """The hash of a loaded task, and of the code that runs it."""
+        parts = [CODE, type(task).__name__]
         for name, value in task.options().items():
             if id(value) not in self._digests:
                 self._digests[id(value)] = value, digest(value)
@@ -47,23 +52,31 @@ class Store:
 
     def finished(self, key: str) -> Point | None:
         try:
-            point = Point(**json.loads((self.folder / f"{key}.json").read_text("utf-8")))
-        except (OSError, ValueError, TypeError):
+            stored = json.loads((self.folder / f"{key}.json").read_text("utf-8"))
+            checksum = stored.pop("checksum")
+            point = Point(**stored)
+            return point if point.key == key and checksum == self._checksum(point) else None
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
             return None
-        return point if not point.error and (self.folder / f"{key}.npz").is_file() else None
 
-    def put(self, point: Point, result: Any) -> Point:
+    def _checksum(self, point: Point) -> str:
+        text = json.dumps(asdict(point)) + file_hash(self.folder / f"{point.key}.npz")
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def put(self, point: Point, result: Any = None, summary: Summary | None = None) -> Point:
         """Store a point. If that fails, so has the point."""
-        text = json.dumps(asdict(point))
+        point, checksum = Point(**json.loads(json.dumps(asdict(point)))), None
         try:
             if not point.error:
-                save(result, self.folder / f"{point.key}.npz")
+                save(result, self.folder / f"{point.key}.npz", summary)
+                checksum = self._checksum(point)
+            text = json.dumps(asdict(point) | {"checksum": checksum})
             write_text(self.folder / f"{point.key}.json", text)
         except OSError as error:
             return Point(
                 point.key, error=point.error or f"the result could not be written: {error}"
             )
-        return Point(**json.loads(text))
+        return point
 
     def result(self, point: Point) -> Any:
         return load(self.folder / f"{point.key}.npz")

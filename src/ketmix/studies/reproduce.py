@@ -10,9 +10,11 @@ from ketmix.core import checks
 from ketmix.core.checks import Progress
 from ketmix.core.printing import Printable
 from ketmix.io.files import PathLike
-from ketmix.io.writing import write_csv
+from ketmix.io.ledger import TABLE, write_table
+from ketmix.io.targets import Target, check_targets
+from ketmix.plot.canvas import PLOT, Figure
 from ketmix.studies import compression_paper, estimation_paper
-from ketmix.studies.exhibit import Protocol
+from ketmix.studies.exhibit import Protocol, Rows
 from ketmix.studies.points import Store
 from ketmix.studies.runner import run_tasks
 from ketmix.studies.tasks import Task
@@ -49,12 +51,14 @@ def reproduce(
     device: str = "cpu",
     workers: int | None = None,
     scheduler: str | None = None,
+    force: bool = False,
     progress: Progress = None,
 ) -> Reproduction:
     """Write NAME.png and NAME.csv to `out`, for names such as "compression-3" or "estimation".
 
     `full` runs the papers' own sizes. `mnist` is a local copy of the images, which are otherwise
-    downloaded. The runs are a sweep's points, so they are kept in `out` and resume.
+    downloaded. The runs are a sweep's points, so they are kept in `out` and resume. A file of
+    one of those names that is no earlier output is replaced only with `force`.
     """
     wanted = [
         checks.choice("a name", name, [*GROUPS, *EXHIBITS])
@@ -64,12 +68,21 @@ def reproduce(
     files: dict[str, list[str]] = {}
     failures: dict[str, str] = {}
     planned: dict[str, dict[Any, Task]] = {}
-    for name, exhibit in EXHIBITS.items():
-        if name in wanted or name.partition("-")[0] in wanted:
-            try:
-                planned[name] = exhibit.tasks(protocol)
-            except ValueError as error:
-                failures[name] = str(error)
+    targets = {
+        name: (
+            Target(Path(out, f"{name}.csv"), TABLE, force),
+            Target(Path(out, f"{name}.png"), PLOT, force),
+        )
+        for name in EXHIBITS
+        if name in wanted or name.partition("-")[0] in wanted
+    }
+    if Path(out).exists():
+        check_targets([target for pair in targets.values() for target in pair], [mnist])
+    for name in targets:
+        try:
+            planned[name] = EXHIBITS[name].tasks(protocol)
+        except ValueError as error:
+            failures[name] = str(error)
     store = Store(out)
     every = [task for tasks in planned.values() for task in tasks.values()]
     points = dict(zip(every, run_tasks(every, store, workers, scheduler, progress), strict=True))
@@ -83,9 +96,31 @@ def reproduce(
             label: (store.result(points[task]), points[task]) for label, task in tasks.items()
         }
         rows, figure = EXHIBITS[name].draw(finished, protocol)
-        files[name] = [str(Path(out, f"{name}.csv"))]
-        write_csv(files[name][0], rows)
-        if figure:
-            files[name].append(str(Path(out, f"{name}.png")))
-            plot.save(figure, files[name][1])
+        written, errors = _write(*targets[name], rows, figure)
+        if errors:
+            failures[name] = "; ".join(errors)
+        else:
+            files[name] = written
     return Reproduction(files, failures)
+
+
+def _write(
+    table: Target, image: Target, rows: Rows, figure: Figure | None
+) -> tuple[list[str], list[str]]:
+    """The files that were written, and why any other was not."""
+
+    def draw() -> None:
+        image.check()
+        plot.save(figure, image.path)
+
+    written, errors = [], []
+    for target, write in [
+        (table, lambda: write_table(table, rows)),
+        *[(image, draw)] * bool(figure),
+    ]:
+        try:
+            write()
+            written.append(str(target.path))
+        except (ValueError, OSError) as error:
+            errors.append(str(error))
+    return written, errors

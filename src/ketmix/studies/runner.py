@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 from ketmix.core import checks
 from ketmix.core.checks import Progress
 from ketmix.estimation.tomography import ConvergenceWarning
+from ketmix.io.summaries import Summary
+from ketmix.studies.code import CODE
 from ketmix.studies.points import Point, Store, describe
 from ketmix.studies.tasks import Task
 
@@ -25,6 +27,16 @@ THREAD_SETTINGS = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+OTHER_CODE = (
+    "its worker runs other code than this process; give the workers the same ketmix, and restart "
+    "whatever has been running since it changed"
+)
+
+
+class Outcome(NamedTuple):
+    point: Point
+    result: Any = None
+    summary: Summary | None = None
 
 
 def run_tasks(
@@ -48,14 +60,16 @@ def run_tasks(
         with closing(
             _Processes(workers, len(waiting)) if scheduler is None else _Cluster(scheduler)
         ) as pool:
-            for point, result in _completions(pool, waiting):
-                points[point.key] = store.put(point, result)
+            for outcome in _completions(pool, waiting):
+                points[outcome.point.key] = store.put(*outcome)
                 if progress:
                     progress(f"{len(points)} of {total} points")
     return [points[key] for key in keys]
 
 
-def _work(key: str, task: Task) -> tuple[Point, Any]:
+def _work(key: str, task: Task, code: str) -> Outcome:
+    if code != CODE:
+        return Outcome(Point(key, error=OTHER_CODE))
     # One thread a task, wherever it runs, so that sums come out the same to the last digit.
     threadpool_limits(1, "blas")
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -63,17 +77,16 @@ def _work(key: str, task: Task) -> tuple[Point, Any]:
     try:
         result = task.run()
         seconds = time.perf_counter() - start
-        figures = task.summary(result).figures
+        summary = task.summary(result)
     except Exception as error:
-        return Point(key, error=describe(error)), None
+        return Outcome(Point(key, error=describe(error)))
+    figures = dict(summary.figures)
     for bulky in "state", "reading":
         figures.pop(bulky, None)
-    return Point(key, figures, seconds), result
+    return Outcome(Point(key, figures, seconds), result, summary)
 
 
-def _completions(
-    pool: "_Processes | _Cluster", tasks: dict[str, Task]
-) -> Iterator[tuple[Point, Any]]:
+def _completions(pool: "_Processes | _Cluster", tasks: dict[str, Task]) -> Iterator[Outcome]:
     """Points as they finish. Those that ran when a worker died run again alone, to blame one."""
     queue, suspects = deque(tasks), deque[str]()
     for keys, width in (queue, pool.width), (suspects, 1):
@@ -90,9 +103,11 @@ def _completions(
                     if keys is queue:
                         suspects.append(key)
                         continue
-                    finished = Point(key, error="its worker died, perhaps for lack of memory"), None
+                    finished = Outcome(
+                        Point(key, error="its worker died, perhaps for lack of memory")
+                    )
                 except Exception as error:
-                    finished = Point(key, error=describe(error)), None
+                    finished = Outcome(Point(key, error=describe(error)))
                 yield finished
 
 
@@ -126,10 +141,10 @@ class _Processes:
 
     def submit(self, key: str, task: Task) -> Future[Any]:
         try:
-            return self._pool.submit(_work, key, task)
+            return self._pool.submit(_work, key, task, CODE)
         except BrokenExecutor:
             self._start()
-            return self._pool.submit(_work, key, task)
+            return self._pool.submit(_work, key, task, CODE)
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
@@ -149,7 +164,7 @@ class _Cluster:
         self._pool = self._client.get_executor(pure=False)
 
     def submit(self, key: str, task: Task) -> Future[Any]:
-        return self._pool.submit(_work, key, task)
+        return self._pool.submit(_work, key, task, CODE)
 
     def close(self) -> None:
         self._client.close()

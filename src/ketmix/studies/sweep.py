@@ -10,8 +10,9 @@ from typing import Any
 from ketmix.core.checks import Progress
 from ketmix.core.printing import Printable
 from ketmix.io.files import PathLike
+from ketmix.io.ledger import LEDGER, listed, write_table
 from ketmix.io.summaries import quotable
-from ketmix.io.writing import write_csv
+from ketmix.io.targets import Product, Target, check_targets, starts_with
 from ketmix.studies.plans import read_plan
 from ketmix.studies.points import Point, Store, describe
 from ketmix.studies.runner import run_tasks
@@ -60,18 +61,20 @@ def sweep(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    force: bool = False,
     progress: Progress = None,
 ) -> Sweep:
     """Run a TOML file or a mapping, in which each list is an axis, and write `out`/results.csv.
 
     Points run on `workers` local processes, by default one a core, or on the Dask cluster whose
     `scheduler` has this address. Finished points are kept in `out` and never run twice. A point
-    that fails is recorded in the table and stops nothing.
+    that fails is recorded in the table and stops nothing. A results.csv that no sweep wrote, or
+    that was edited since, is replaced only with `force`.
     """
     planned, folder = read_plan(plan)
-    path = Path(out, "results.csv")
-    if path.exists() and not Path(out, "points").is_dir():
-        raise ValueError(f"{path} exists and is not from a sweep; choose another folder")
+    target = Target(Path(out, "results.csv"), RESULTS, force)
+    if Path(out).exists():
+        check_targets([target], [None if isinstance(plan, Mapping) else plan])
 
     @functools.cache
     def find(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -90,8 +93,19 @@ def sweep(
         strict=True,
     )
     table = [_row(place, points[index]) for index, (place, _) in enumerate(planned)]
-    write_csv(path, table)
-    return Sweep(table, tuple(planned[0][0]), path)
+    write_table(target, table)
+    return Sweep(table, tuple(planned[0][0]), target.path)
+
+
+def _from_a_sweep(path: Path) -> bool:
+    if path.with_name(LEDGER).exists():
+        return listed(path)
+    # Release 0.1.0 kept no ledger, so its tables go by their header.
+    header = rb"(\w+,)*fidelity,status,(\w+,)*error,point(,\w+)*\r\n"
+    return path.with_name("points").is_dir() and starts_with(path, header)
+
+
+RESULTS = Product("from a sweep, or has been edited", (".csv",), _from_a_sweep)
 
 
 def _row(place: dict[str, Any], point: Point) -> dict[str, Any]:
