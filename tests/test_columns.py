@@ -121,7 +121,7 @@ def test_no_change_to_a_column_silently_changes_the_answer(write, table, heading
         outcome = is_right(write(changed), table)
     except ValueError as error:
         outcome = repr(heading) in str(error) or re.search(
-            "--column|--bases|each of the 4 outcomes|pair up|skip or", str(error)
+            "--column|--bases|4 outcomes|pair up", str(error)
         )
     assert outcome
 

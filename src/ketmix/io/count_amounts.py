@@ -131,7 +131,7 @@ def _times(table: Columns) -> np.ndarray | None:
     if not times.all():
         found.refuse(
             int(times.argmin()),
-            f'a time is zero; if it is no integration time, say --column "{found.name}=ignore"',
+            f'a time is zero; for a clock, say --column "{found.name}=ignore"',
         )
     bare = found.name.lower().replace("(", " ").replace("_", " ").split()[0] in ("t", "time")
     rising = (np.diff(times) >= 0).all() and len(found.values) >= ELAPSED_VALUES
