@@ -141,7 +141,7 @@ def test_no_change_to_a_column_silently_changes_the_answer(write, table, heading
 def test_units_are_converted(write, old, new, factor):
     table = swap(PROJECTORS, old, new, PROJECTORS[old] * factor)
     # Beside a rate, the unit of time matters too.
-    if old == "time":
+    if old != "accidentals":
         table = swap(table, "accidentals", "acc (Hz)", BACKGROUND / TIMES)
     assert is_right(write(table), PROJECTORS)
 
@@ -153,6 +153,7 @@ def test_units_in_a_row_or_in_the_cells(write):
     assert is_right(
         write({name: [units[name], *cells] for name, cells in scaled.items()}), PROJECTORS
     )
+    table = swap(table, "accidentals", "acc. counts")
     mixed = [f"{t} s" if i % 2 else f"{1000 * t}ms" for i, t in enumerate(TIMES)]
     assert is_right(write(swap(swap(table, "count", "rate"), "time", "time", mixed)), PROJECTORS)
 
@@ -170,6 +171,7 @@ def test_accidentals_from_singles(write, unit):
 
 def test_the_user_says_what_a_column_is(write, capsys):
     table = swap(PROJECTORS, "time", "Dauer", 1000 * TIMES) | {"room": [21.5] * 16}
+    table = swap(table, "accidentals", "acc. counts")
     path = write(swap(table, "count", "Paare (Hz)", COUNTS / TIMES))
     roles = {"paare*": "count", "Dauer": "time (ms)", "room": "ignore"}
     assert is_right(path, PROJECTORS, columns=roles)
@@ -403,3 +405,34 @@ def test_a_refusal_names_the_true_cause(tmp_path):
     for name, cause in ("a.mat", "MATLAB"), ("a.dat", "binary"), ("a.xlsx", "line 3.*#REF!"):
         with pytest.raises(ValueError, match=cause):
             km.read_counts(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("projector,count\nH,700\nV,300\nprojector,count\nH,300\nV,700", "blocks"),
+        ("date,basis,0,1\n2026-01-05,Z,700,300\n2026-01-06,Z,300,700", "'date' differ too much"),
+        ("projector,count,Dauer\nH,70,1 Sek\nV,60,2 Sek", "'Dauer' could change"),
+        ("projector,rate,time,accidentals\nH,70,2,3\nV,60,2,3", "may be one too"),
+        ("Window: 5 ns\nprojector,count,singles1,singles2\nHH,70,9,9\nVV,60,9,9", "window"),
+        ("projector,counts 1,counts 2\nH,70,5\nV,60,9", "does not suit"),
+    ],
+)
+def test_doubtful_tables_stop(write, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        km.read_counts(write(content))
+
+
+def test_drift_between_repeats_and_times_as_a_clock_shows_them(write):
+    path = write("run,projector,count\n1,H,7000\n1,V,3000\n2,H,13000\n2,V,7000")
+    assert km.read_counts(path).total == 30000
+    times = [f"00:00:{t:02}" for t in TIMES]
+    assert is_right(write(swap(PROJECTORS, "time", "duration", times)), PROJECTORS)
+
+
+def test_labels_of_states_are_used_or_refused(write):
+    for content in "D,A\n1,0", "state,amplitude\ne,1\ng,0":
+        with pytest.raises(ValueError, match=r"amplitudes"):
+            km.read_state(write(content))
+    for content in ",0\n0,(0.6+0j)\n1,0.8j", "# columns: re im re im\n0.6 0 0 0.8":
+        assert np.allclose(km.read_state(write(content)), [0.6, 0.8j])

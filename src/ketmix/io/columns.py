@@ -32,7 +32,7 @@ _DESCRIPTIVE = {
     "state": "a name",
     "ambient": "not part of the model",
 }
-_POOLED = ("a date or time of day", "a row's number", _DESCRIPTIVE["repeat"])
+REPEATS = ("a date or time of day", "a row's number", _DESCRIPTIVE["repeat"])
 """What may differ between the repeats of one run."""
 NUMBERED_ROWS = 6
 """From this many rows on, 1, 2, 3, ... under an unknown heading is the rows' number."""
@@ -90,6 +90,8 @@ class Column:
 
     def amounts(self, peers: Iterable["Column"] = ()) -> np.ndarray:
         """Each row's number in the base unit. `peers` also show how its numbers are written."""
+        if "db" in self.name.lower().replace("dbm", "db").replace("(", " ").strip(")").split():
+            self.refuse(0, "the values are in decibels; convert them to a linear scale")
         if not self.told and not any(map(is_numeric, self.values)) and len(self.cells) > 2:
             self.parse(str)
             self._owner.ask(
@@ -115,6 +117,8 @@ class Column:
         return found
 
     def _with_unit(self, value: str) -> tuple[str, Unit | None]:
+        if self.role == "time" and (clock := re.fullmatch(r"(\d+):(\d\d):(\d\d(\.\d+)?)", value)):
+            return str(3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])), find_unit("s")
         match = None if value[-1:].isdigit() else _WITH_UNIT.fullmatch(value)
         role = "probability" if match and (self.role, match[2]) == ("count", "%") else self.role
         unit = match and unit_as(role, match[2])
@@ -160,7 +164,8 @@ class Columns:
         self.used: dict[Column, str] = {}
         self.ignored = {c: "empty" for c in self.all if not any(c.cells) and self.headed}
         self.conventions: list[str] = []
-        self._skipped = {f"line {line}": f"not data: {t[:60]}" for line, t in body.skipped.items()}
+        self.blocks, self.comments = body.blocks, list(table.comments.values())
+        self.skipped = {f"line {line}": f"not data: {t[:60]}" for line, t in body.skipped.items()}
         if told is not None:
             checks.instance("columns", told, Mapping, "a mapping from headings to roles")
             for name, role in told.items():
@@ -226,7 +231,7 @@ class Columns:
         for column in self.free:
             reason = "" if column.told else _harmless(column)
             occasional = "" in column.values or 2 * len(column.values) > len(column.cells)
-            grouping = reason not in _POOLED and not (reason == "a note" and occasional)
+            grouping = reason not in REPEATS and not (reason == "a note" and occasional)
             several = column.role == "state" and len(column.values) > 1
             if keys is not None and (several or (grouping and column.splits(keys))):
                 shown = ", ".join(map(repr, column.values[:3]))
@@ -250,7 +255,7 @@ class Columns:
 
     def reading(self, layout: str) -> Reading:
         used, ignored = ({c.name: text for c, text in d.items()} for d in (self.used, self.ignored))
-        return Reading(layout, used, ignored | self._skipped, tuple(self.conventions))
+        return Reading(layout, used, ignored | self.skipped, tuple(self.conventions))
 
 
 def _names(columns: Sequence[Column]) -> str:
@@ -279,6 +284,7 @@ def _harmless(column: Column) -> str:
             return "a row's number"
     # A number may be a time or a background, even if it is the same in every row.
     suspect = column.each(lambda value: re.fullmatch("[+-]+", value) and len(column.values) > 1)
+    suspect |= column.each(lambda value: value[0].isdecimal())
     suspect |= any(
         is_numeric(value) or is_label(value) or (value.strip("-") and find_unit(value))
         for value in filter(None, column.values)

@@ -1,10 +1,11 @@
 """How many events each row of a table counted, for how long, and over what background."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from ketmix.io.columns import Column, Columns, is_timestamp
+from ketmix.io.columns import REPEATS, Column, Columns, is_timestamp
 
 ROUNDING = 0.02
 """How far printed probabilities may miss their sum, or the counts that they came from."""
@@ -12,6 +13,9 @@ ELAPSED_VALUES = 5
 """A column headed only "time" that rises through this many values may be a clock."""
 LONGEST_WINDOW = 1e-4
 """Seconds. A coincidence window with no unit that is longer than this is in some other unit."""
+DIFFERENT_SCATTER, DIFFERENT_SHARE = 5, 0.1
+"""Runs are of different states if their chi-square a cell, and the share of counts that are out of
+place, are both above these. Less than that is taken as drift."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ def count_column(table: Columns) -> Column:
     counts = table.having("count")
     # A rate beside a count is checked against it later.
     whole = [c for c in counts if c.told] or [c for c in counts if c.dimension != "rate"]
+    if len(whole) > 1 and whole[0].told:
+        raise ValueError(
+            f"the columns {[c.name for c in whole]} all hold counts. If they are outcomes, "
+            "head them 0, 1 or 00, 01, ...; otherwise give each count a row of its own"
+        )
     found = whole[0] if len(whole) == 1 else table.one("count") or table.one("probability")
     if found and found.role == "count":
         return found
@@ -36,6 +45,11 @@ def count_column(table: Columns) -> Column:
             total.role = "count"
             return total
     if found is None:
+        if empty := [column.name for column in table.ignored if column.role == "count"]:
+            raise ValueError(
+                f"the column {empty[0]!r} is empty or ignored. If it has formulas, open the "
+                "workbook and save it again, so that it holds their values"
+            )
         unknown = ", ".join(repr(c.name) for c in table.free if not c.role and not c.untitled)
         table.ask(
             "no column is known to hold the counts"
@@ -100,6 +114,12 @@ def find_amounts(
     accidentals = np.zeros(len(values))
     singles, window = table.having("singles"), table.one("window")
     if given := table.one("accidentals"):
+        stated = given.unit or given.told or "count" in given.name.lower()
+        if kind.dimension == "rate" and not stated:
+            cause = f"the counts are a rate, and {given.name!r} may be one too, or be events"
+            table.ask(cause, given, "accidentals (Hz)")
+        if re.search("(?i)net|corr|subtr", kind.name):
+            table.ask(f"{kind.name!r} may be without the accidentals already", given, "ignore")
         accidentals = per_row(given, table.amounts(given))
     elif singles and window:
         if len(singles) != sites or sites < 2 or times is None:
@@ -115,6 +135,9 @@ def find_amounts(
         product = np.prod([per_row(column, table.amounts(column)) for column in singles], axis=0)
         accidentals = product * (seconds / times) ** (sites - 1)
         table.conventions.append("accidentals = product of singles x (window / time)^(n - 1)")
+    elif singles and "window" in " ".join([*table.skipped.values(), *table.comments]).lower():
+        cause = "a window is named outside the table. For accidentals, make it a column; if not"
+        table.ask(cause + ", leave the singles out", singles[0], "ignore")
     for column in table.having("singles", "window"):
         reason = "the accidentals are given" if given else "accidentals need singles and a window"
         table.ignored[column] = reason
@@ -196,8 +219,9 @@ def _as_counts(
     if not probabilities:
         if groups is not None and trials is not None:
             raise ValueError(
-                "the counts of a setting do not add up to its shots. If outcomes were lost or "
-                'discarded, leave the shots out (--column "HEADING=ignore", or columns=)'
+                "the counts of a setting do not add up to its shots. Each outcome that occurred "
+                "needs a row, 0 as well as 1. If shots were lost or discarded, "
+                'leave the shots out (--column "HEADING=ignore", or columns=)'
             )
         return values
     if trials is None:
@@ -212,3 +236,28 @@ def _as_counts(
         kind.refuse(int(wrong.argmax()), cause)
     table.conventions.append(f"counts = {'percentage' if scale > 1 else 'probability'} x shots")
     return (values * trials[:, None] / scale).round(6)
+
+
+def check_repeats(table: Columns, keys: np.ndarray, groups: np.ndarray, found: Amounts) -> None:
+    """Stop if runs that are about to be added up are plainly of different states.
+
+    Rows with equal `keys` should share a rate, up to a factor for each run in each of `groups`.
+    """
+    marks = [c for c, why in table.ignored.items() if why in REPEATS]
+    for column in [None, *marks]:
+        runs = table.blocks if column is None else column.codes
+        if not runs.any() or runs.max() + 1 == len(keys) > 2:
+            continue
+        batches = np.unique(groups * (runs.max() + 1) + runs, return_inverse=True)[1]
+        seen, scale = found.counts.sum(axis=1), found.exposure
+        for _ in range(20):
+            rates = np.transpose([_sums(c, keys) for c in found.counts.T])
+            expected = rates * (scale / _sums(scale, keys).clip(1e-300))[:, None]
+            scale = scale * _sums(seen, batches) / _sums(expected.sum(axis=1), batches).clip(1e-300)
+        misses = found.counts - expected
+        scatter = (misses**2 / (expected + 1)).mean()
+        if scatter > DIFFERENT_SCATTER and abs(misses).sum() > DIFFERENT_SHARE * seen.sum():
+            cause = "differ too much to be repeats on one state. Keep one state's rows in the file"
+            if column is None:
+                raise ValueError(f"the blocks under the repeated header {cause}")
+            table.ask(f"the runs in {column.name!r} {cause}, or add them anyway", column, "ignore")

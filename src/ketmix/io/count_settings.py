@@ -109,6 +109,11 @@ def _split(text: str, alphabet: list[str], sites: int | None) -> tuple[str, ...]
     except ValueError as error:
         if set(letters(text)) <= set(alphabet):
             raise
+        if is_label(text):
+            raise ValueError(
+                f"{text!r} does not suit the other columns: bases X, Y and Z need outcomes, in a "
+                "column or as the headings of the counts, and projectors H, V, ... need one count"
+            ) from None
         raise ValueError(
             f"{error}. If the settings have names or numbers of your own, say which basis each "
             "is with bases= (--bases FILE)"

@@ -14,7 +14,7 @@ from ketmix.estimation import labels
 from ketmix.estimation.counts import Counts, product_projectors
 from ketmix.io import count_settings
 from ketmix.io.columns import Columns
-from ketmix.io.count_amounts import Amounts, count_column, find_amounts
+from ketmix.io.count_amounts import Amounts, check_repeats, count_column, find_amounts
 from ketmix.io.count_outcomes import Outcomes, find_outcomes, outcome_indices, site_sizes
 from ketmix.io.count_settings import Settings
 from ketmix.io.outcomes import symbols
@@ -89,6 +89,7 @@ def _projector_counts(table: Columns, options: Options) -> Counts:
         table.conventions.append("H = |0>, D = H + V" + f", {options.circular}" * bool(circular))
     found = find_amounts(table, [counted], None, kets.shape[1], options.shots)
     table.account(keys)
+    check_repeats(table, keys, 0 * keys, found)
     return product_projectors(kets, found.counts[:, 0], found.exposure, found.accidentals)
 
 
@@ -101,7 +102,8 @@ def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Count
     sizes = site_sizes(settings, povms)
     indices, parity = outcome_indices(table, settings, sizes, outcomes)
     found = find_amounts(table, counted, settings.rows, len(sizes), options.shots)
-    table.account(settings.rows * (indices.max() + 1) + indices[:, 0])
+    table.account(keys := settings.rows * (indices.max() + 1) + indices[:, 0])
+    check_repeats(table, keys, settings.rows, found)
     timings = np.unique(settings.rows + 1j * found.exposure)
     # A setting's total is fixed only if all its outcomes were counted alike.
     if found.accidentals.any() or (not wide and len(timings) > len(settings.names)):

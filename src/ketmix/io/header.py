@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
 from ketmix.io.files import FileError
 from ketmix.io.headings import read_heading
 from ketmix.io.numbers import is_numeric
@@ -17,12 +19,14 @@ SAMPLE = 25
 class Body:
     """names: the headings, with any row of units joined on, or None without a header.
     skipped: the text of each title or closing note, by its line.
+    blocks: for each row, how often the header was repeated above it.
     """
 
     names: list[str] | None
     rows: list[list[str]]
     lines: list[int]
     skipped: dict[int, str]
+    blocks: np.ndarray
 
 
 def _is_footer(row: list[str]) -> bool:
@@ -33,7 +37,11 @@ def _is_footer(row: list[str]) -> bool:
 
 def _telling(row: list[str]) -> int:
     """How many cells read as headings."""
-    return sum(bool(re.search(r"\d", cell) or read_heading(cell).role) for cell in row if cell)
+    return sum(
+        bool(re.search(r"(?i)\d|^(re|im|real|imag|imaginary)\b", cell) or read_heading(cell).role)
+        for cell in row
+        if cell
+    )
 
 
 class _Shape:
@@ -60,7 +68,8 @@ class _Shape:
         found = [cell for cell in cells if is_numeric(cell) or ERROR_CELL.fullmatch(cell)]
         # No ket is 0,1,2,3, but 0,1 is one.
         named = len(found) > 2 or len(cells) < len(self.numbers) or self.labels or found != cells
-        return bool(found) and not (len(found) > 1 and named and index_order(found))
+        several = len(found) > 1 or (row[0], found) == ("", ["0"])
+        return bool(found) and not (several and named and index_order(found))
 
     def is_data(self, row: list[str]) -> bool:
         whole = all(i < len(row) and is_numeric(row[i]) for i in self.numbers)
@@ -79,7 +88,7 @@ def find_body(table: Table) -> Body:
     """Everything below the header is data, so a damaged row is reported and never skipped."""
     rows, lines, end = table.rows, table.lines, len(table.rows)
     if table.whole and end > 1:
-        return Body(rows[0], rows[1:], lines[1:], {})
+        return Body(rows[0], rows[1:], lines[1:], {}, np.zeros(end - 1, int))
     while end > 1 and _is_footer(rows[end - 1]):
         end -= 1
     shape = _Shape(rows[:end])
@@ -113,7 +122,8 @@ def find_body(table: Table) -> Body:
     skipped = {
         lines[i]: " ".join(filter(None, rows[i])) for i in (*range(top), *range(end, len(rows)))
     }
-    return Body(names, [rows[i] for i in kept], [lines[i] for i in kept], skipped)
+    blocks = np.cumsum(np.diff(kept, prepend=start) > 1)
+    return Body(names, [rows[i] for i in kept], [lines[i] for i in kept], skipped, blocks)
 
 
 def _named(row: list[str]) -> int:
@@ -124,7 +134,7 @@ def _in_a_comment(table: Table, line: int, width: int) -> list[str] | None:
     """The header as `numpy.savetxt` writes it: a comment that reads as a heading a column."""
     for text in reversed([text for number, text in table.comments.items() if number < line]):
         for delimiter in table.delimiter.strip() or None, ",", None:
-            names = [name.strip() for name in text.split(delimiter)]
+            names = [name.strip() for name in text.rpartition(":")[2].split(delimiter)]
             if len(names) == width and 2 * _telling(names) > width:
                 return names
     return None

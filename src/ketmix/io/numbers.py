@@ -49,6 +49,8 @@ def is_number(text: str) -> bool:
 def is_numeric(text: str) -> bool:
     """Whether this is meant as a number, though it may have a unit, be a formula or be damaged."""
     text = text.lower()
+    if re.fullmatch(r"[ij]\d+", text):
+        return False  # A heading, as in I0,Q0.
     if re.fullmatch(r"[+-]?(nan|inf)", text) or (re.search(r"\d", text) and is_number(text)):
         return True
     start = re.match(r"[-+\N{MINUS SIGN}(\[ '=~<>.,]*(\d|√|sqrt|exp\()", text)

@@ -123,6 +123,11 @@ def _from_table(table: Columns, matrix: bool) -> Numbers:
         if (order := _order(list(column.cells))) and len(order) > 1:
             values = values[np.argsort(order)]
             table.use(column, "the row's index")
+        elif column.role != "note" and len(column.values) > 1 and column.each(_is_level):
+            raise ValueError(
+                f"the rows are labelled {column.values[:4]}, and their order or basis is unclear. "
+                "Give the amplitudes of 0, 1, ... or H, V, and label the rows so"
+            )
     table.account()
     return Numbers(values, weights, table.reading("table with a ket in each row"))
 
@@ -149,6 +154,11 @@ def _index(name: str) -> str:
     """The last digits in a heading, or its polarisations as bits."""
     found = re.findall(r"\d+|(?<![a-z])[hv]+(?![a-z])", re.sub(r"(\d)\.0\b", r"\1", name.lower()))
     return found[-1].translate(str.maketrans("hv", "01")) if found else ""
+
+
+def _is_level(name: str) -> bool:
+    """Whether this names a state of some basis, such as D, +, eg or up."""
+    return bool(re.fullmatch(r"(?i)[|<⟨]?([hvdarl]+|[-+↑↓]+|[eg]+|(up|down|_)+)[>⟩|]?", name))
 
 
 def _order(names: list[str]) -> list[int] | None:
@@ -179,8 +189,10 @@ def _assign(table: Columns) -> None:
     if len(found) == 1 and not _POLAR & set(words(found[0][0].name)):
         for column in found[0]:
             column.role = _part(column.name)[0]
-    elif not found and (
-        len(unknown) < 3 or any(re.search(r"\d ?[ij]", v) for v in unknown[-1].values)
+    elif (
+        not found
+        and not any(_is_level(c.name) for c in unknown[1:])
+        and (len(unknown) < 3 or any(re.search(r"\d ?[ij]", v) for v in unknown[-1].values))
     ):
         # Too few, or too complex, to be parts.
         for column in unknown:
