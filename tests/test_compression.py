@@ -136,7 +136,6 @@ def test_a_small_sample_is_flagged_and_held_out(rng):
     assert abs(result.held_out.mean - result.score(kets[20:])) < 3 * result.held_out.stderr
     assert result.held_out.mean < result.fidelity - 0.03
     assert result.score(kets[20:]) > km.keep_and_reset(kets[:20], 2).score(kets[20:]) - 0.03
-    assert km.compress(ref.kets(rng, 16, 4), 1).held_out is None
 
 
 def test_training_reaches_the_optimum_with_a_curve(rng):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ketmix.certificates.certify import certify
-from ketmix.compression.api import compress
+from ketmix.compression.api import compress, with_held_out
 from ketmix.compression.problem import pose
 from ketmix.compression.result import Compression
 from ketmix.core import checks
@@ -21,6 +21,12 @@ REACHES, NOT_FOUND, RULED_OUT = "reaches", "not found", "ruled out"
 
 def _parts(result: Compression) -> dict[str, Any]:
     return {part.name: getattr(result, part.name) for part in fields(Compression)}
+
+
+def _validated(
+    result: Compression, rng: np.random.Generator, progress: Progress, options: dict[str, Any]
+) -> Compression:
+    return with_held_out(result, rng, options.get("method"), options.get("device", "cpu"), progress)
 
 
 def _achieved_and_bounds(record: Fields, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -184,10 +190,8 @@ def narrowest(
         architecture=replace(widest.architecture, encoder_ancillas=b, decoder_ancillas=n - k + e),
         origin=origin,
     )
-    if validate and result.small_sample:
-        result = replace(
-            result, held_out=compress(source, k, b, n - k + e, rng, **options).held_out
-        )
+    if validate:
+        result = _validated(result, rng, progress, options)
     return Narrowest(**_parts(result), grid=grid, bounds=bounds, tolerance=tolerance)
 
 
@@ -207,16 +211,18 @@ def smallest_k(
     source = as_source("source", source)
     rng, origin = seeded("smallest k", rng)
     goal, n = checks.number("fidelity", fidelity, 0, 1), checks.qubits("source", source.dim)
-    goal = min(goal, 1 - 1e-12)
+    goal, validate = min(goal, 1 - 1e-12), options.pop("cross_validate", True)
     spectrum = pose(source, 2).spectrum
     tried, bounds = np.zeros(n), np.array([1 - spectrum[2**k :].sum() for k in range(1, n + 1)])
     for k in range(1, n):
         if bounds[k - 1] < goal:
             continue
-        result = compress(source, k, rng=rng, progress=progress, **options)
+        result = compress(source, k, rng=rng, cross_validate=False, progress=progress, **options)
         tried[k - 1] = result.fidelity
         if result.fidelity >= goal:
             result = replace(result, origin=origin)
+            if validate:
+                result = _validated(result, rng, progress, options)
             return Smallest(**_parts(result), tried=tried[:k], bounds=bounds[:k], goal=goal)
         if prove:
             bounds[k - 1] = certify(source, k, progress=progress).upper_bound

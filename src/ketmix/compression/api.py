@@ -1,17 +1,18 @@
 """The questions that users ask about compression."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ketmix.compression import objective, starts
+from ketmix.compression import held_out, objective, starts
 from ketmix.compression.architecture import Architecture, choose
 from ketmix.compression.encoder import SpanEncoder
 from ketmix.compression.problem import Problem, pose
-from ketmix.compression.result import Compression, HeldOut, Stop
-from ketmix.compression.solver import Search, Solution, Solver
+from ketmix.compression.result import Compression, Stop
+from ketmix.compression.solver import LEAST_EFFORT, Search, Solution, Solver
 from ketmix.compression.training import Training, train
 from ketmix.core import checks
 from ketmix.core.arrays import Device, find_device, serial_blas
@@ -21,9 +22,8 @@ from ketmix.core.ensemble import Ensemble, Source, as_source
 from ketmix.core.linalg import dagger, eigh_descending
 from ketmix.core.origin import Origin, seeded
 
-FOLDS = 5
-HELD_OUT_STATES = 200
-"""Cross-validation stops early once this many states have been scored."""
+FOLD_TOLERANCE, FOLD_EFFORT = 3e-3, 0.5
+"""A fold's fit stops early, to save work. What that loses goes into the held-out figure's error."""
 
 
 def compress(
@@ -43,8 +43,8 @@ def compress(
 
     They maximise the average of <psi| decoder(encoder(psi)) |psi>. The ancillas default to
     (k, n), which always reach the optimum (Theorem 3.4). `architecture` sets them by name instead:
-    "conventional", "isometric", "goldilocks" or "zeta-qvae". If the sample is small, the result
-    has a held-out fidelity too, unless `cross_validate` is false.
+    "conventional", "isometric", "goldilocks" or "zeta-qvae". For a finite source the result has
+    a held-out fidelity too, unless `cross_validate` is false.
     """
     source = as_source("source", source)
     shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture)
@@ -57,14 +57,36 @@ def compress(
         if isinstance(method, Training):
             *pair, curves, steps = train(source, shape, method, rng, place, progress)
             result = _result(source, shape, problem, pair, Stop.EPOCHS, steps, origin)
-            return replace(result, curves=curves)
-        solution = Search(problem, shape, method, rng, place, progress).both()
-        pair = _channels(problem, shape, solution)
-        result = _result(source, shape, problem, pair, solution.stop, solution.steps, origin)
-        if cross_validate and isinstance(source, Ensemble) and result.small_sample:
-            held_out = _cross_validate(source, shape, method, rng, place, progress)
-            return replace(result, held_out=held_out)
-        return result
+            result = replace(result, curves=curves)
+        else:
+            solution = Search(problem, shape, method, rng, place, progress).both()
+            pair = _channels(problem, shape, solution)
+            result = _result(source, shape, problem, pair, solution.stop, solution.steps, origin)
+    return with_held_out(result, rng, method, device, progress) if cross_validate else result
+
+
+def with_held_out(
+    result: Compression,
+    rng: np.random.Generator,
+    method: Solver | Training | None = None,
+    device: str = "cpu",
+    progress: Progress = None,
+) -> Compression:
+    """`result`, which `method` found, with its held-out fidelity.
+
+    It draws from a copy of `rng`, so that no later fit depends on whether this one was validated.
+    """
+    shape, place, rng = result.architecture, find_device(device), deepcopy(rng)
+
+    def fit(states: Ensemble) -> list[Channel]:
+        if isinstance(method, Training):
+            return list(train(states, shape, replace(method, monitor=None), rng, place, None)[:2])
+        effort = max((method or Solver()).effort * FOLD_EFFORT, LEAST_EFFORT)
+        problem, quick = pose(states, 2**shape.k), Solver(1, FOLD_TOLERANCE, effort)
+        return _channels(problem, shape, Search(problem, shape, quick, rng, place, None).both())
+
+    with serial_blas(result.source.dim <= 16):
+        return replace(result, held_out=held_out.cross_validate(result, fit, rng, progress))
 
 
 def compress_each_k(
@@ -185,34 +207,3 @@ def _result(
     return Compression(
         source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps, origin=origin
     )
-
-
-def _cross_validate(
-    source: Ensemble,
-    shape: Architecture,
-    method: Solver,
-    rng: np.random.Generator,
-    device: Device,
-    progress: Progress,
-) -> HeldOut | None:
-    order = rng.permutation(np.flatnonzero(source.weights))
-    if len(order) < 2:
-        return None
-    quick = Solver(starts=1, tolerance=3e-3, effort=method.effort / 2)
-    scored: list[int] = []
-    values: list[float] = []
-    for fold in np.array_split(order, min(FOLDS, len(order))):
-        if progress:
-            progress(f"cross-validating: {len(scored)} states scored")
-        problem = pose(source[np.setdiff1d(order, fold)], 2**shape.k)
-        solution = Search(problem, shape, quick, rng, device, None).both()
-        values.extend(
-            objective.term_fidelities(source[fold].terms[0], *_channels(problem, shape, solution))
-        )
-        scored.extend(fold)
-        if len(scored) >= HELD_OUT_STATES:
-            break
-    weights = source.weights[scored] / source.weights[scored].sum()
-    mean = weights @ values
-    variance = weights**2 @ (values - mean) ** 2 * len(scored) / (len(scored) - 1)
-    return HeldOut(min(float(mean), 1.0), float(np.sqrt(variance)), len(scored))

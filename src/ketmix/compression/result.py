@@ -43,7 +43,11 @@ _RECORDED_STOPS = {
 
 @dataclass(frozen=True)
 class HeldOut(Recordable, kind="held-out fidelity"):
-    """The cross-validated fidelity of `states` states, each left out of the fit that scored it."""
+    """The cross-validated fidelity of `states` states, each left out of the fit that scored it.
+
+    Repeats count as one state. `mean` +- 2 `stderr` is built to cover the fidelity on new states
+    at least 90% of the time, so `stderr` holds more than the scatter of the scores.
+    """
 
     mean: float
     stderr: float
@@ -65,7 +69,7 @@ class Compression(Printable, Recordable, kind="compression"):
         the entanglement fidelity.
     upper_bound: the spectral bound s_m, which no encoder and decoder exceed.
     span: the dimension that the source's states span.
-    held_out: the fidelity to expect on new states, where the sample is small.
+    held_out: the fidelity to expect on new states, if the source is finite.
     curves: under `Training`, each run's infidelity after each epoch.
     origin: the method, its version and the seed.
     """
@@ -178,7 +182,8 @@ class Compression(Printable, Recordable, kind="compression"):
         ]
         if self.held_out:
             figure = plus_minus(self.held_out.mean, self.held_out.stderr)
-            rows.insert(3, ("held out", f"{figure}  (cross-validated)"))
+            loss = 1 - self.held_out.mean
+            rows.insert(3, ("held out", f"{figure}  (cross-validated; 1 - F = {loss:.1e})"))
         return rows + (self.source.reading.rows() if self.source.reading else [])
 
     def notes(self) -> list[str]:
@@ -189,6 +194,13 @@ class Compression(Printable, Recordable, kind="compression"):
                 f"The sample is too small to fix the encoder: that takes at least {d**2} states, "
                 f"and these span {self.span} of {d} dimensions. The fidelity holds for these "
                 "states; for new ones, go by a held-out figure."
+            )
+        if (held := self.held_out) and abs(self.fidelity - held.mean) > held.stderr:
+            cause = "The pair is overfitted" if held.mean < self.fidelity else "The fit is unstable"
+            notes.append(
+                f"{cause}: it keeps {fidelity_text(self.fidelity)} of these states, but states "
+                f"left out of the fit keep {plus_minus(held.mean, held.stderr)}. For new states, "
+                "quote the held-out figure."
             )
         room = self.upper_bound - self.fidelity > 1e-7
         if room and self.stop in (Stop.STEP_LIMIT, Stop.RESTRICTED):

@@ -22,6 +22,7 @@ STARTS_BUDGET = 2e7
 DECODER_BUDGET = 2**23
 SINGLE_PRECISION_ABOVE = 1e8
 SERIAL_BELOW = 5e6
+LEAST_EFFORT = 1e-3
 NEGLIGIBLE = 1e-10
 """A start this close to the upper bound has met it."""
 WINDOW = 5
@@ -46,7 +47,7 @@ class Solver:
         if self.starts is not None:
             checks.integer("starts", self.starts, 1)
         checks.number("tolerance", self.tolerance, 0, 1)
-        checks.number("effort", self.effort, 1e-3)
+        checks.number("effort", self.effort, LEAST_EFFORT)
 
 
 @dataclass(frozen=True, eq=False)
