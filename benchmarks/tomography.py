@@ -71,8 +71,8 @@ def speed(rng):
         runs = [
             lambda table=table: km.maximum_likelihood(km.Counts.from_pauli(table)),
             lambda table=table: qiskit_fit(table),
-            lambda table=table, ket=ket: km.estimate(km.Counts.from_pauli(table), rng=rng).fidelity(
-                ket
+            lambda table=table, ket=ket: km.summarize(
+                km.estimate(km.Counts.from_pauli(table), rng=rng), target=ket
             ),
         ]
         maximum, fit, ours = (np.median([timed(run)[0] for _ in range(5)]) for run in runs)

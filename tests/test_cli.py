@@ -109,6 +109,8 @@ def test_estimate(ketmix):
         ]
         > 0.98
     )
+    Path("tallies.csv").write_text("80,10\n20,90")
+    assert ketmix("estimate z.csv --readout-calibration tallies.csv --json")["purity"]["std"] > 0.05
 
 
 def test_an_unconverged_estimate_fails_the_command(ketmix, monkeypatch):

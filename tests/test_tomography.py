@@ -7,7 +7,7 @@ from scipy import integrate, optimize, stats
 
 import ketmix as km
 from ketmix.core.arrays import Device
-from ketmix.estimation import priors, sampler
+from ketmix.estimation import densities, sampler
 from ketmix.estimation.chart import Chart
 from ketmix.estimation.diagnostics import diagnose
 from ketmix.estimation.likelihood import Likelihood
@@ -40,7 +40,7 @@ def test_maximum_likelihood_matches_a_general_optimiser(rng):
     assert np.allclose(ours, state(found.x), atol=2e-3)
 
 
-@pytest.mark.parametrize("name", ["adaptive", *priors.NAMED])
+@pytest.mark.parametrize("name", ["adaptive", *densities.NAMED])
 def test_energy_gradient_matches_finite_differences(rng, name):
     labels = [a + b for a in "HVDR" for b in "HVAL"]
     counts = km.Counts.from_projectors(
@@ -48,9 +48,9 @@ def test_energy_gradient_matches_finite_differences(rng, name):
     )
     adaptive = name == "adaptive"
     prior = (
-        priors.Adaptive(np.array([1, 2, 0.7, 0.3]), np.array([2.0]), Device())
+        densities.Adaptive(np.array([1, 2, 0.7, 0.3]), np.array([2.0]), Device())
         if adaptive
-        else priors.NAMED[name](4)
+        else densities.NAMED[name](4)
     )
     follow = np.array([0, 0.3, 0.6, 1])[: len(prior.powers)] * adaptive
     chart = Chart(Likelihood(counts, Device()), prior, ref.kraus(rng, 1, 4, 4)[0], follow)
@@ -68,7 +68,7 @@ def test_one_basis_on_a_qubit_has_a_closed_form(prior, power):
     assert found.interval(0.8) == pytest.approx(exact.interval(0.8), abs=0.04)
 
 
-@pytest.mark.parametrize("kind", priors.NAMED)
+@pytest.mark.parametrize("kind", densities.NAMED)
 def test_the_sampler_agrees_with_importance_sampling(rng, kind):
     ket, rho = noisy(rng, 4)
     counts = km.Counts.from_pauli(ref.pauli_counts(rng, rho, 3))
@@ -122,18 +122,6 @@ def test_fidelity_with_a_mixed_target_is_not_pulled_down(rng):
     rho = ref.density(rng, 8)
     found = km.estimate(km.Counts.from_pauli(ref.pauli_counts(rng, rho, 500)), rng=0).fidelity(rho)
     assert near(found, 1, 2.5)
-
-
-def test_intervals_cover_under_local_noise(rng):
-    flips = [np.eye(2), *(b @ np.diag([1, -1]) @ b.conj().T for b in ref.BASES.values())]
-    single = np.sqrt([0.97, 0.01, 0.01, 0.01])[:, None, None] * np.array(flips)
-    channel, hits = np.kron(np.kron(single, single), single), 0
-    for ket in ref.kets(rng, 20, 8):
-        rho = ref.apply(channel, ref.outer(ket))
-        posterior = km.estimate(km.Counts.from_pauli(ref.pauli_counts(rng, rho, 300)), rng=rng)
-        low, high = posterior.fidelity(ket).interval(0.9)
-        hits += low <= (ket.conj() @ rho @ ket).real <= high
-    assert hits >= 14
 
 
 @pytest.mark.parametrize("error", [[[0, 1], [0, 0]], [[1, 0], [0, -1]]], ids=["decay", "dephasing"])

@@ -42,6 +42,10 @@ def estimate(
         str | None,
         Option(metavar="FILE", help="Confusion matrices, with P(read x | was y) at [x, y]."),
     ] = None,
+    readout_calibration: Annotated[
+        str | None,
+        Option(metavar="FILE", help="The same as counts, whose shot noise enters the intervals."),
+    ] = None,
     widen: Annotated[
         bool, Option(help="Widen the intervals if the counts misfit the model.")
     ] = True,
@@ -57,7 +61,12 @@ def estimate(
     """Estimate a state from counts, with intervals."""
     given = Estimate.from_options(locals() | {"columns": o.column_roles(column)})
     outputs = Outputs(
-        as_json, out, plot, report, [counts, target, prior, bases, readout_error], force
+        as_json,
+        out,
+        plot,
+        report,
+        [counts, target, prior, bases, readout_error, readout_calibration],
+        force,
     )
     with progress() as update:
         task = given.loaded()

@@ -15,8 +15,8 @@ Two errors are four allowances added in quadrature:
   Burman's correction (Biometrika 76, 503, 1989). It is exact where overfitting falls as 1 / n and
   too large where it falls more slowly, so it widens the error and does not move the figure.
 - Unseen states: n draws miss a share q of the source with probability (1 - q)^n, and the scores
-  say nothing of those states. The allowance is the loss if they have fidelity zero, at the q
-  where that probability is one side's half of `MISS`: about 3 / n.
+  say nothing of those states. They are taken to fare as the sample's worst state would if nothing
+  were sent, at the q where that probability is one side's half of `MISS`: about 3 / n.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ from ketmix.compression.result import Compression, HeldOut
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
 from ketmix.core.ensemble import Ensemble
-from ketmix.core.linalg import ginibre
+from ketmix.core.linalg import ginibre, normalize
 from ketmix.core.states import ROUNDING
 
 Fit: TypeAlias = Callable[[Ensemble], Sequence[Channel]]
@@ -78,17 +78,24 @@ def cross_validate(
         if draws(weights[scored]) >= ENOUGH_STATES:
             break
     lead = float(np.average(leads[scored], weights=weights[scored]))
-    return summarize(weights, trained, scored, drops[scored], lead)
+    fixed = normalize(result.decoder.kraus[0, :, 0])
+    worst = float((abs(source.factors @ fixed.conj()) ** 2).sum(axis=1).min())
+    return summarize(weights, trained, scored, drops[scored], lead, worst)
 
 
 def summarize(
-    weights: np.ndarray, trained: np.ndarray, scored: np.ndarray, drops: np.ndarray, lead: float
+    weights: np.ndarray,
+    trained: np.ndarray,
+    scored: np.ndarray,
+    drops: np.ndarray,
+    lead: float,
+    worst: float = 0.0,
 ) -> HeldOut:
     """The figure and its error, from each distinct state's fidelity and the scored ones' drops."""
     scores = trained - np.average(drops, weights=weights[scored])
     scores[scored] = trained[scored] - drops
     mean = float(np.clip(weights @ scores, 0, 1))
-    unseen = mean * (1 - (MISS / 2) ** (1 / draws(weights)))
+    unseen = max(mean - worst, 0) * (1 - (MISS / 2) ** (1 / draws(weights)))
     allowances = [_margin(scores, weights), _margin(drops, weights[scored]), lead, unseen]
     # No fidelity lies further away than the far end of [0, 1].
     reach = min(float(np.linalg.norm(allowances)), max(mean, 1 - mean))

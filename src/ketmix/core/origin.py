@@ -13,16 +13,16 @@ from ketmix.core.fields import Fields
 from ketmix.core.records import Recordable
 
 METHODS = {
-    "solver": 1,
-    "training": 1,
+    "solver": 2,
+    "training": 2,
     "keep and reset": 1,
     "best decoder": 1,
     "best encoder": 1,
-    "narrowest": 1,
-    "smallest k": 1,
+    "narrowest": 2,
+    "smallest k": 2,
     "circuits": 1,
     "certificate": 1,
-    "estimate": 1,
+    "estimate": 2,
     "average fidelity": 1,
 }
 """Each computation's version. Raise it when the same input and seed come to give other figures."""

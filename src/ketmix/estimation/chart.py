@@ -6,8 +6,8 @@ import numpy as np
 
 from ketmix.core.arrays import Array, as_complex, as_real, namespace, to_numpy
 from ketmix.core.linalg import dagger
+from ketmix.estimation.densities import Density
 from ketmix.estimation.likelihood import Likelihood
-from ketmix.estimation.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Chart:
     """
 
     def __init__(
-        self, likelihood: Likelihood, prior: Prior, basis: np.ndarray, follow: np.ndarray
+        self, likelihood: Likelihood, prior: Density, basis: np.ndarray, follow: np.ndarray
     ) -> None:
         self.likelihood, self.prior, self.basis, self.follow = likelihood, prior, basis, follow
         d, c = self._shape = len(basis), len(follow)

@@ -9,6 +9,7 @@ from ketmix.estimation.counts import Counts
 from ketmix.estimation.likelihood import Likelihood
 from ketmix.estimation.maximum import maximize
 from ketmix.estimation.optimal import best_guess
+from ketmix.estimation.priors import Prior
 from ketmix.estimation.sampler import sample
 from ketmix.estimation.schemes import Record
 
@@ -34,7 +35,7 @@ def sampled_fidelity(
     counts = np.outer(seen, [1, 0])
     data = Counts((povms,), counts, np.outer(seen, [1, 1]), 0 * counts, True, (d,))
     likelihood = Likelihood(data, device)
-    draws, diagnostics = sample(likelihood, kind, maximize(likelihood, 0.1)[0], rng)
+    draws, diagnostics = sample(likelihood, Prior(kind), maximize(likelihood, 0.1)[0], rng)
 
     def value(chains: np.ndarray) -> float:
         states = unpack(chains.reshape(-1, d * d))

@@ -36,7 +36,9 @@ def check_size(dims: Sequence[int], cells: int) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts(Recordable, kind="counts"):
+class Counts(
+    Recordable, kind="counts", version=2, upgrades=[lambda fields: fields | {"tallies": None}]
+):
     """Counts on a grid of settings and outcomes. Build one with a `from_...` constructor.
 
     effects: for each site, (settings, outcomes, d, d) operators. The grid is their Kronecker
@@ -47,6 +49,7 @@ class Counts(Recordable, kind="counts"):
         unknown rate.
     dims: the subsystems' dimensions.
     reading: how the file or object that they came from was understood.
+    tallies: (blocks, x, y) counts of a readout calibration whose frequencies are in `effects`.
     """
 
     effects: tuple[np.ndarray, ...]
@@ -56,6 +59,7 @@ class Counts(Recordable, kind="counts"):
     multinomial: bool
     dims: tuple[int, ...]
     reading: Reading | None = None
+    tallies: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.total < MAX_COUNT:
@@ -225,6 +229,8 @@ class Counts(Recordable, kind="counts"):
         """
         run = qiskit_data.parse(experiment_data, condition)
         counts = replace(Counts.from_bases(run.table, run.bases), reading=run.reading)
+        if run.tallies is not None:
+            return counts.with_readout_calibration(run.tallies)
         return counts if run.confusion is None else counts.with_readout_error(run.confusion)
 
     @staticmethod
@@ -247,6 +253,8 @@ class Counts(Recordable, kind="counts"):
         The list goes by site, which is the reverse of Qiskit's order of qubits. Qiskit's own
         `LocalReadoutMitigator` or `CorrelatedReadoutMitigator` is put in order for you.
         """
+        if self.tallies is not None:
+            raise ValueError("these counts already have a readout calibration")
         confusion = qiskit_data.plain_confusion(confusion, self.reading)
         matrices = checks.nonnegative_array("confusion", confusion)
         if matrices.ndim not in (2, 3) or matrices.shape[-1] != matrices.shape[-2]:
@@ -270,6 +278,24 @@ class Counts(Recordable, kind="counts"):
         mixed = (np.einsum("xy,syab->sxab", *pair) for pair in zip(matrices, effects, strict=True))
         return replace(self, effects=tuple(mixed))
 
+    def with_readout_calibration(self, tallies: Any) -> "Counts":
+        """As `with_readout_error`, but entry [x, y] counts how often x was read after preparing y.
+
+        The calibration's own shot noise then enters every interval. One matrix for several sites
+        is one calibration, whose error they share.
+        """
+        counts = checks.nonnegative_array("tallies", tallies)
+        if counts.ndim not in (2, 3) or counts.shape[-1] != counts.shape[-2]:
+            raise ValueError(f"tallies has shape {counts.shape}; it must hold square matrices")
+        shots = counts.sum(axis=-2, keepdims=True)
+        if not shots.all() or (shots.max() < 1.01 and (counts % 1).any()):
+            raise ValueError(
+                "tallies must count the readings of every prepared outcome; for probabilities, "
+                "use with_readout_error"
+            )
+        found = self.with_readout_error(counts / shots)
+        return replace(found, tallies=counts.reshape(-1, *counts.shape[-2:]))
+
     def to_record(self) -> dict[str, Any]:
         return {
             "effects": self.effects,
@@ -279,6 +305,7 @@ class Counts(Recordable, kind="counts"):
             "multinomial": self.multinomial,
             "dims": self.dims,
             "reading": self.reading,
+            "tallies": self.tallies,
         }
 
     @classmethod
@@ -306,6 +333,7 @@ class Counts(Recordable, kind="counts"):
             multinomial,
             dims,
             fields.optional("reading", fields.part, Reading),
+            fields.optional("tallies", fields.reals, [None] * 3),
         )
 
 

@@ -11,11 +11,15 @@ from ketmix.core.printing import plus_minus
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """A figure's distribution, as weighted `samples`, and the `limits` that physics puts on it."""
+    """A figure's distribution, as weighted `samples`, and the `limits` that physics puts on it.
+
+    fixed: False if the measurements leave it open, and its interval spans the states that fit.
+    """
 
     samples: np.ndarray
     weights: np.ndarray | None = None
     limits: tuple[float, float] = (-math.inf, math.inf)
+    fixed: bool = True
 
     @property
     def _centre(self) -> float:
@@ -53,11 +57,7 @@ class Estimate:
         low, high = np.quantile(
             self.allowed_samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights
         )
-        # A figure may sit exactly at a limit, as a pure state's do, and no quantile reaches that.
-        (least, most), margin = self.limits, self.std / 2
-        return float(least if low < least + margin else low), float(
-            most if high > most - margin else high
-        )
+        return float(low), float(high)
 
     def describe(self, level: float = 0.9) -> str:
         low, high = (plus_minus(end, self.std).split()[0] for end in self.interval(level))

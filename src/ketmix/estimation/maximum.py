@@ -23,17 +23,24 @@ def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
     return state / trace(state)
 
 
-def maximize(likelihood: Likelihood, tolerance: float = 1e-4) -> np.ndarray:
-    """Each rate * rho at its maximum, by L-BFGS, until ten steps gain under `tolerance`."""
-    d, total, batch = likelihood.born.dim, likelihood.total, likelihood.batch
+def maximize(
+    likelihood: Likelihood, tolerance: float = 1e-4, factors: np.ndarray | None = None
+) -> np.ndarray:
+    """Each rate * rho = A A^dagger at its maximum, once ten steps gain under `tolerance`.
+
+    `factors` are the (batch, d, d) starts for A. A column of zeros stays so, which limits the rank.
+    """
+    d, total = likelihood.born.dim, likelihood.total
+    if factors is None:
+        factors = np.tile(np.eye(d, dtype=complex) / d**0.5, (likelihood.batch, 1, 1))
+    batch = len(factors)
 
     def objective(point: Array) -> tuple[Array, Array]:
         factor = as_complex(point).reshape((batch, d, d))
         value, gradient = likelihood(factor @ dagger(factor))
         return value / total, as_real((gradient @ factor).reshape((batch, -1))) * (2 / total)
 
-    start = np.tile(np.eye(d, dtype=complex).ravel() / d**0.5, (batch, 1))
-    run = Lbfgs(objective, as_real(likelihood.device.put(start)))
+    run = Lbfgs(objective, as_real(likelihood.device.put(factors.reshape(batch, -1))))
     run.settle(10, MAX_STEPS, tolerance / max(total, 1e4))
     factor = as_complex(to_numpy(run.point)).reshape(batch, d, d)
     return factor @ dagger(factor)

@@ -2,49 +2,57 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
 
-from ketmix.core import checks, metrics
+from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
 from ketmix.core.fields import SLACK, Fields, are_positive, close, spot_checks
 from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
 from ketmix.core.origin import Origin
 from ketmix.core.printing import Printable
-from ketmix.core.records import Recordable
+from ketmix.core.records import Record, Recordable
 from ketmix.core.states import as_state, plain
+from ketmix.estimation import functions
 from ketmix.estimation.counts import Counts
-from ketmix.estimation.debias import Debiaser, numeric_gradient, second_order
 from ketmix.estimation.fit import Fit
 from ketmix.estimation.interval import Estimate
+from ketmix.estimation.intervals.extremes import Tangents
+from ketmix.estimation.intervals.method import Found, Intervals
 from ketmix.estimation.labels import PAULI_OPERATORS
+from ketmix.estimation.priors import Prior
 from ketmix.estimation.sampler import EFFECTIVE_DRAWS, R_HAT, Diagnostics
 
-Stacked = Callable[[np.ndarray], np.ndarray]
-"""A function of a stack of density matrices."""
+
+def _prior_as_a_record(fields: dict[str, Any]) -> dict[str, Any]:
+    rest = dict.fromkeys(["states", "basis", "variances", "floors"])
+    prior = Record("prior", 1, {"name": fields["prior"], **rest})
+    return fields | {"prior": prior, "plain": fields["prior"] != "adaptive"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Printable, Recordable, kind="posterior"):
+class Posterior(Printable, Recordable, kind="posterior", version=2, upgrades=[_prior_as_a_record]):
     """What the counts say about the state.
 
     draws: (count, d^2) states, each stored as Re rho + Im rho; `states` gives them as matrices.
     weights: each draw's probability under a finite prior, and None for equal ones.
     diagnostics: the sampler's, and None under a finite prior, which needs no sampler.
     widening: the factor on every spread, from the misfit.
+    plain: whether intervals are those of the draws. If not, they come from the counts alone.
     origin: the method, its version and the seed.
     """
 
     counts: Counts
-    prior: str
+    prior: Prior
     draws: np.ndarray
     weights: np.ndarray | None
     fit: Fit
     diagnostics: Diagnostics | None
     widening: float
+    plain: bool
     origin: Origin | None = field(default=None, kw_only=True)
 
     @property
@@ -58,14 +66,17 @@ class Posterior(Printable, Recordable, kind="posterior"):
 
     @cached_property
     def std(self) -> np.ndarray:
-        """Each element's spread: that of its real part, plus i times that of its imaginary."""
+        """The error of each element of `mean`: its real part's, plus i times its imaginary's."""
+        if not self.plain:
+            with serial_blas(self.counts.dim <= 32):
+                return self._intervals.element_errors(self.mean)
         weights = checks.probabilities("weights", self.weights, len(self.draws))
         real = imaginary = np.zeros(self.mean.shape)
         for rows, states in self._batches():
             deviations = states - self.mean
             real = real + np.tensordot(weights[rows], deviations.real**2, 1)
             imaginary = imaginary + np.tensordot(weights[rows], deviations.imag**2, 1)
-        return self.widening * (np.sqrt(real) + 1j * np.sqrt(imaginary))
+        return self._stretch * (np.sqrt(real) + 1j * np.sqrt(imaginary))
 
     @property
     def states(self) -> np.ndarray:
@@ -79,11 +90,7 @@ class Posterior(Printable, Recordable, kind="posterior"):
         rows = state[None] if state.ndim == 1 else factorize(state)
         if len(rows) == 1:
             return self._linear(projectors(rows[0]), (0, 1))
-        return self._nonlinear(
-            lambda states: metrics.fidelities(states, state),
-            lambda states: metrics.fidelity_gradients(states, state),
-            (0, 1),
-        )
+        return self._curved(partial(functions.fidelity, rows), -1, (0, 1))
 
     def expectation(self, observable: Any) -> Estimate:
         """tr(observable rho), for a Hermitian matrix or a Pauli string such as "XIZ"."""
@@ -104,17 +111,13 @@ class Posterior(Printable, Recordable, kind="posterior"):
 
     def entropy(self) -> Estimate:
         """The von Neumann entropy in bits."""
-        return self._nonlinear(
-            metrics.entropies, metrics.entropy_gradients, (0, math.log2(self.counts.dim))
-        )
+        return self._curved(functions.entropy, -1, (0, math.log2(self.counts.dim)))
 
     def concurrence(self) -> Estimate:
         """Wootters' concurrence, for two qubits."""
         if self.counts.dims != (2, 2):
             raise ValueError(f"concurrence needs two qubits; the subsystems are {self.counts.dims}")
-        # Zero is a value that many states have, so what falls below it counts as zero.
-        signed = self._nonlinear(metrics.concurrences, None, (-math.inf, math.inf))
-        return Estimate(signed.samples.clip(0), self.weights, (0, 1))
+        return self._curved(functions.concurrence, 1, (0, 1), signed=True)
 
     def negativity(self, part: int | Sequence[int] = 0) -> Estimate:
         """(||rho^T_part||_1 - 1) / 2, between the subsystems in `part` and the rest.
@@ -128,14 +131,23 @@ class Posterior(Printable, Recordable, kind="posterior"):
                 f"part was {part}; it must hold some, not all, of the subsystems {dims}"
             )
         size = math.prod(dims[site] for site in sites)
-        return self._nonlinear(
-            lambda states: metrics.negativities(states, dims, sites),
-            lambda states: metrics.negativity_gradients(states, dims, sites),
-            (0, (min(size, self.counts.dim / size) - 1) / 2),
-        )
+        most = (min(size, self.counts.dim / size) - 1) / 2
+        return self._curved(partial(functions.negativity, dims, sites), 1, (0, most), signed=True)
 
-    def apply(self, function: Callable[[np.ndarray], float]) -> Estimate:
-        """Any real function of the (d, d) density matrix."""
+    def apply(
+        self,
+        function: Callable[[np.ndarray], float],
+        limits: tuple[float, float] = (-math.inf, math.inf),
+    ) -> Estimate:
+        """A real function of the (d, d) density matrix, whose values lie within `limits`.
+
+        The interval holds if the function is convex or concave, and for any other that is smooth
+        on the scale of the errors. One with no slope, such as a yes or a no, gets its distribution
+        under the prior. The function is called about 24 d^2 times, and some hundred times that
+        if the measurements are incomplete.
+        """
+        if np.shape(limits) != (2,) or not limits[0] < limits[1]:
+            raise ValueError(f"limits was {limits!r}; it must be the least value and the greatest")
 
         def stacked(states: np.ndarray) -> np.ndarray:
             found = np.real_if_close([function(state) for state in states], 1e6)
@@ -144,63 +156,55 @@ class Posterior(Printable, Recordable, kind="posterior"):
                 raise ValueError(f"the function returned shape {values.shape[1:]}, not one number")
             return values
 
-        return self._nonlinear(stacked, None, (-math.inf, math.inf))
+        with serial_blas(self.counts.dim <= 32):
+            found = not self.plain and self._intervals.unknown(partial(functions.numeric, stacked))
+        if not found:
+            return self._from_draws(self._map(stacked), limits)
+        return Estimate(found.samples, None, limits, found.fixed)
 
     def _batches(self) -> Iterator[tuple[slice, np.ndarray]]:
         step = max(2**20 // self.draws.shape[1], 1)
         for start in range(0, len(self.draws), step):
             yield slice(start, start + step), unpack(self.draws[start : start + step])
 
-    def _map(self, function: Stacked) -> np.ndarray:
+    def _map(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return np.concatenate([function(states) for _, states in self._batches()])
 
     @cached_property
-    def _debias(self) -> Debiaser | None:
-        return Debiaser(self.counts, self.draws, self.mean) if self.prior == "adaptive" else None
+    def _intervals(self) -> Intervals:
+        with serial_blas(self.counts.dim <= 32):
+            return Intervals(self.counts, self.widening)
+
+    @property
+    def _stretch(self) -> float:
+        """A finite prior's weights are tempered for the misfit, and so are wide already."""
+        return self.widening if self.weights is None else 1.0
+
+    def _from_draws(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:
+        centre = np.average(values, weights=self.weights)
+        return Estimate(centre + self._stretch * (values - centre), self.weights, limits)
+
+    def _from_counts(
+        self, find: Callable[[Intervals], Found], limits: tuple[float, float]
+    ) -> Estimate:
+        with serial_blas(self.counts.dim <= 32):
+            found = find(self._intervals)
+        return Estimate(found.samples, None, limits, found.fixed)
 
     def _linear(self, operator: np.ndarray, limits: tuple[float, float]) -> Estimate:
-        values = self.draws @ pack(operator)
-        with serial_blas(self.counts.dim <= 32):
-            return self._finish(self._debias(values, operator) if self._debias else values, limits)
+        if self.plain:
+            return self._from_draws(self.draws @ pack(operator), limits)
+        return self._from_counts(lambda intervals: intervals.linear(operator), limits)
 
-    def _nonlinear(
-        self,
-        function: Stacked,
-        gradient: Stacked | None,
-        limits: tuple[float, float],
-        spectral: bool = True,
+    def _curved(
+        self, tangents: Tangents, bend: int, limits: tuple[float, float], signed: bool = False
     ) -> Estimate:
-        """`spectral` figures may depend steeply on small eigenvalues."""
-        with serial_blas(self.counts.dim <= 32):
-            values = self._map(function)
-            if not self._debias:
-                return self._finish(values, limits)
-            centre = function(self.mean[None])[0]
-            if gradient is None:
-                slope, curvature = (
-                    numeric_gradient(function, self.mean),
-                    2 * (values.mean() - centre),
-                )
-            else:
-                slope, curvature = np.zeros_like(self.mean), 0.0
-                for _, states in self._batches():
-                    slopes = gradient(states) / len(values)
-                    slope += slopes.sum(axis=0)
-                    curvature += np.vdot(slopes, states - self.mean).real
-            if not slope.any():
-                return self._finish(values, limits)
-            values = self._debias(values, slope, curvature)
-            if spectral:
-                other = self._debias.concentrated
-                gathering = (
-                    function(other[None])[0] - centre - np.vdot(slope, other - self.mean).real
-                )
-                values = values + second_order(len(values), gathering, curvature)
-            return self._finish(values, limits)
-
-    def _finish(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:
-        centre = np.average(values, weights=self.weights)
-        return Estimate(centre + self.widening * (values - centre), self.weights, limits)
+        """`bend` is +1 if convex. A `signed` function goes below zero, where the figure is 0."""
+        if self.plain:
+            found = self._from_draws(self._map(lambda states: tangents(states)[0]), limits)
+        else:
+            found = self._from_counts(lambda intervals: intervals.curved(tangents, bend), limits)
+        return replace(found, samples=found.samples.clip(0)) if signed else found
 
     def headline(self) -> str:
         verdict = "" if self.converged else "NOT CONVERGED. "
@@ -208,19 +212,16 @@ class Posterior(Printable, Recordable, kind="posterior"):
 
     @cached_property
     def _purity(self) -> Estimate:
-        return self._nonlinear(
-            metrics.purities, lambda states: 2 * states, (1 / self.counts.dim, 1), spectral=False
-        )
+        limits = 1 / self.counts.dim, 1
+        if self.plain:
+            return self._curved(functions.purity, 1, limits)
+        return self._from_counts(Intervals.purity, limits)
 
     def rows(self) -> list[tuple[str, str]]:
-        fit = self.fit
         rows = [
             ("data", repr(self.counts)),
-            ("prior", self.prior),
-            (
-                "fit",
-                f"deviance {fit.deviance:.1f}, expected {fit.expected:.1f}, p = {fit.p_value:.2g}",
-            ),
+            ("prior", self.prior.name),
+            ("fit", self.fit.describe()),
         ]
         if chains := self.diagnostics:
             rows.append(
@@ -238,11 +239,21 @@ class Posterior(Printable, Recordable, kind="posterior"):
                 f"The sampler did not reach R-hat {R_HAT} and {EFFECTIVE_DRAWS} effective draws. "
                 "Do not quote these figures."
             )
-        if self.counts.freedom < self.counts.dim**2 - 1:
-            notes.append("The measurements are incomplete, so some figures rest on the prior.")
+        if not self._intervals.model.complete:
+            notes.append(
+                "The measurements are incomplete, so some figures rest on the prior."
+                if self.plain
+                else "The measurements are incomplete. The mean state is one of many that fit, and "
+                "the interval of a figure that is not fixed spans them all."
+            )
+        if self.fit.p_value is None:
+            notes.append(
+                "No test of fit is possible, since no count is redundant. Drift or miscalibration "
+                "would not show, and the intervals leave them out. Measure more settings to test."
+            )
         if self.fit.dispersion > 1:
             action = (
-                f"Intervals are {self.widening:.2f} times wider for it"
+                f"Errors are taken as {self.widening:.2f} times larger for it"
                 if self.widening > 1
                 else "Intervals ignore it"
             )
@@ -261,6 +272,7 @@ class Posterior(Printable, Recordable, kind="posterior"):
             "fit": self.fit,
             "diagnostics": self.diagnostics,
             "widening": self.widening,
+            "plain": self.plain,
             "origin": self.origin,
         }
 
@@ -277,12 +289,13 @@ class Posterior(Printable, Recordable, kind="posterior"):
         )
         return cls(
             counts,
-            fields.text("prior"),
+            fields.part("prior", Prior),
             draws,
             weights,
             fields.part("fit", Fit),
             diagnostics,
             fields.number("widening", 1),
+            fields.part("plain", bool),
             origin=fields.optional("origin", fields.part, Origin),
         )
 

@@ -1,104 +1,109 @@
-"""Priors over continuous states, as energies on the Cholesky factor T of W = rate * rho.
+"""A prior over states: named, finite, or fitted to the counts before any sampling."""
 
-Each is invariant under scaling W, so the rate gets a log-flat prior and is independent of the
-state. The flat measure on W is the flat one on T times T_jj^(2 (d - j) - 1) for each column j.
-"""
-
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from ketmix.core.arrays import Array, Device, namespace
-from ketmix.core.linalg import dagger
+from ketmix.core.arrays import Device
+from ketmix.core.ensemble import Ensemble
+from ketmix.core.fields import Fields
+from ketmix.core.linalg import dagger, eigh_descending, trace
+from ketmix.core.records import Recordable
+from ketmix.estimation import densities
+from ketmix.estimation.likelihood import Likelihood
+from ketmix.estimation.noise import bulk_shape
+
+NAMES = ("adaptive", *densities.NAMED)
+
+# These shape the mean state alone, and were chosen with benchmarks/tomography.py's accuracy.
+RESOLVING_GAIN = 3
+"""Times d: the log-likelihood that an eigenvalue must gain. Pure noise gains 2 d, by Wigner."""
+GAP = 2
+"""The leading eigenvalues end at a drop by this factor. In a cluster they would trade places."""
+FLOOR = 1 / 3
+"""The share of its fitted value below which a leading eigenvalue meets the wall."""
+TAIL_WEIGHT = 0.03
+"""How much the fitted spectrum counts, beside the local noise, in ordering the bulk's basis."""
+SPARSE = 6
+"""Times d: with fewer numbers measured, about three kets' worth, purity cannot be learnt."""
 
 
-class Prior:
-    """A prior whose density has the factor T_jj^(powers[j] - 1), which the caller applies.
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior(Recordable, kind="prior"):
+    """name: "adaptive", "hilbert-schmidt", "bures", "haar", or a description of `states`.
+    states: those of a finite prior.
+    basis, variances, floors: the parameters of `densities.Adaptive`, in the columns of `basis`.
 
-    `free_scale` says whether it also has a log scale t to sample.
+    Results of 0.1.0 have the name alone.
     """
 
-    free_scale = False
+    name: str
+    states: Ensemble | None = None
+    basis: np.ndarray | None = None
+    variances: np.ndarray | None = None
+    floors: np.ndarray | None = None
 
-    def __init__(self, powers: np.ndarray, degree: float) -> None:
-        self.powers, self.degree = powers, degree
+    def __repr__(self) -> str:
+        return self.name
 
-    def __call__(self, lower: Array, log_scale: Array) -> tuple[Array, Array, Array]:
-        """The energy, its gradient for the conjugate of (chains, d, columns) T, and that for t."""
-        xp = namespace(lower)
-        weight = xp.sum(xp.real(xp.vecdot(lower, lower)), axis=1)
-        return self.degree * xp.log(weight), (self.degree / weight)[:, None, None] * lower, 0.0
+    def density(self, d: int, device: Device) -> densities.Density:
+        if self.variances is None or self.floors is None:
+            return densities.NAMED[self.name](d)
+        return densities.Adaptive(self.variances, self.floors, device)
 
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "states": self.states,
+            "basis": self.basis,
+            "variances": self.variances,
+            "floors": self.floors,
+        }
 
-def hilbert_schmidt(d: int) -> Prior:
-    return Prior(2.0 * np.arange(d, 0, -1), d * d)
-
-
-def haar(d: int) -> Prior:
-    """One column, whose first entry's phase has been integrated out."""
-    return Prior(np.array([2.0]), d)
-
-
-class Bures(Prior):
-    """The flat measure over the product of (x_i + x_j)^(1/2), for all pairs of eigenvalues."""
-
-    def __init__(self, d: int) -> None:
-        super().__init__(hilbert_schmidt(d).powers, d * d / 2)
-
-    def __call__(self, lower: Array, log_scale: Array) -> tuple[Array, Array, Array]:
-        xp = namespace(lower)
-        energy, gradient, _ = super().__call__(lower, log_scale)
-        values, vectors = xp.linalg.eigh(dagger(lower) @ lower)
-        values = xp.abs(values) + 1e-30
-        sums = values[:, :, None] + values[:, None, :]
-        gradient += lower @ ((vectors * xp.sum(1 / sums, axis=2)[:, None]) @ dagger(vectors))
-        return energy + xp.sum(xp.log(sums), axis=(1, 2)) / 2, gradient, 0.0
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(
+            fields.text("name"),
+            fields.optional("states", fields.part, Ensemble),
+            fields.optional("basis", fields.array, [None, None]),
+            fields.optional("variances", fields.reals, [None]),
+            fields.optional("floors", fields.reals, [None]),
+        )
 
 
-class Adaptive(Prior):
-    """A few leading vectors, each uniform in direction, over a bulk of scale exp(t).
+def resolved(likelihood: Likelihood, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Which eigenvalues of the maximum-likelihood state, but the last, stand out from the noise.
 
-    The bulk is Hilbert-Schmidt, stretched so that row i of T has the variance `variances[i]`.
-    The shares of the vectors and of the bulk are uniform on their simplex, so the counts decide
-    how pure the state is. A soft wall holds each leading T_jj^2 above `floors[j]`. Without it an
-    eigenvalue that the counts clearly show can melt into the bulk, because a uniform prior charges
-    for every dimension of its direction, and the posterior then has two modes.
+    Each is tested by what the likelihood gains from keeping it apart, with those after it levelled.
     """
-
-    free_scale = True
-
-    def __init__(self, variances: np.ndarray, floors: np.ndarray, device: Device) -> None:
-        d = len(variances)
-        self.variances, self._precisions = variances, device.put(1 / variances[:, None])
-        rank, lengths = len(floors), np.arange(d, 0.0, -1)
-        self.bulk = np.arange(d) >= rank
-        super().__init__(np.where(self.bulk, 2 * lengths, 2), rank + 1)
-        self._bulk = device.put(self.bulk.astype(float))
-        self._leading = device.put(~self.bulk * (lengths - 1))
-        self._floors = device.put(np.sqrt(np.pad(floors, (0, d - rank))))
-        self._freedom = (d - rank) ** 2
-        self._identity = device.put(np.eye(d))
-
-    def __call__(self, lower: Array, log_scale: Array) -> tuple[Array, Array, Array]:
-        xp, d = namespace(lower), lower.shape[-1]
-        norms = xp.real(xp.vecdot(lower, lower, axis=-2))
-        weight = xp.sum(norms, axis=1, keepdims=True)
-        stiffness = xp.exp(-log_scale)[:, None] * self._bulk
-        whitened = lower * self._precisions
-        bulk = xp.vecdot(xp.real(xp.vecdot(lower, whitened, axis=-2)), stiffness)
-        share = norms @ self._bulk
-        diagonal = xp.real(xp.linalg.diagonal(lower))
-        depths = xp.log(xp.maximum(self._floors, diagonal) / diagonal)
-        energy = xp.log(norms) @ self._leading + self.degree * xp.log(weight[:, 0]) + bulk
-        energy += self._freedom * log_scale - xp.log(share) + 4 * d * xp.vecdot(depths, depths)
-        pulls = self._leading / norms + self.degree / weight - self._bulk / share[:, None]
-        gradient = lower * pulls[:, None] + whitened * stiffness[:, None]
-        gradient -= self._identity * (4 * d * depths / diagonal)[:, None]
-        return energy, gradient, self._freedom - bulk
+    d, costs = len(values), []
+    for rank in range(d):
+        levelled = np.concatenate([values[:rank], np.full(d - rank, values[rank:].mean())])
+        state = (basis * (levelled + 1 / (likelihood.total * d))) @ dagger(basis)
+        costs.append(float(likelihood(likelihood.device.put(state[None]))[0][0]))
+    return -np.diff(costs) > RESOLVING_GAIN * d
 
 
-NAMED: dict[str, Callable[[int], Prior]] = {
-    "hilbert-schmidt": hilbert_schmidt,
-    "bures": Bures,
-    "haar": haar,
-}
+def up_to_last(flags: np.ndarray) -> int:
+    return int(np.max(np.flatnonzero(flags), initial=-1)) + 1
+
+
+def fitted(likelihood: Likelihood, maximum: np.ndarray) -> Prior:
+    """The default: the leading eigenvectors of the likeliest state, over a bulk of fitted shape."""
+    d = len(maximum)
+    if likelihood.data.freedom < min(d**2 - 1, SPARSE * d):
+        return Prior("bures")
+    values, basis = eigh_descending(maximum)
+    values = values.clip(0)
+    clear = resolved(likelihood, values, basis)
+    leading, shape = max(up_to_last(clear & (values[:-1] > GAP * values[1:])), 1), np.eye(d)
+    if clear.any():
+        leading, shape = bulk_shape(likelihood, basis[:, :leading])
+    rest, tail = basis[:, leading:], values[leading:] + 1 / likelihood.total
+    shape = dagger(rest) @ shape @ rest
+    shape = shape * len(shape) / trace(shape)
+    turn = eigh_descending(shape + TAIL_WEIGHT * np.diag(tail / tail.mean()))[1]
+    variances = np.append(np.ones(leading), np.diagonal(dagger(turn) @ shape @ turn).real)
+    floors = FLOOR * values[:leading] * clear.any()
+    return Prior("adaptive", None, np.hstack([basis[:, :leading], rest @ turn]), variances, floors)

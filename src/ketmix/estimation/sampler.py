@@ -14,6 +14,7 @@ from ketmix.estimation.chart import Chart
 from ketmix.estimation.diagnostics import diagnose
 from ketmix.estimation.hmc import MAX_LEAPS, Chains, Tuning
 from ketmix.estimation.likelihood import Likelihood
+from ketmix.estimation.priors import Prior
 from ketmix.estimation.warmup import CHAINS, Warmup
 
 EFFECTIVE_DRAWS = 400
@@ -53,7 +54,7 @@ class Diagnostics(Recordable, kind="sampler diagnostics"):
 
 def sample(
     likelihood: Likelihood,
-    prior: str,
+    prior: Prior,
     maximum: np.ndarray,
     rng: np.random.Generator,
     threads: int = 1,

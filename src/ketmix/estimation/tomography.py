@@ -17,7 +17,7 @@ from ketmix.estimation.fit import goodness_of_fit
 from ketmix.estimation.likelihood import Likelihood
 from ketmix.estimation.maximum import maximize
 from ketmix.estimation.posterior import Posterior
-from ketmix.estimation.priors import NAMED
+from ketmix.estimation.priors import NAMES, Prior, fitted
 from ketmix.estimation.sampler import sample
 
 
@@ -36,15 +36,15 @@ def estimate(
 ) -> Posterior:
     """The posterior over states, given `counts`.
 
-    The default prior, "adaptive", learns how pure the state is, and its figures are corrected so
-    that their intervals hold whatever the noise. "hilbert-schmidt", "bures", "haar" and an
+    The default prior, "adaptive", is fitted to the counts and gives the mean state. Its intervals
+    come from the counts alone, and do not rest on it. "hilbert-schmidt", "bures", "haar" and an
     `Ensemble` give plain Bayesian figures. If the counts significantly misfit the model, intervals
     are widened by the excess scatter, unless `widen` is false.
     """
     checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
     prior = "adaptive" if prior is None else prior
     prior = (
-        checks.choice("prior", prior, ["adaptive", *NAMED])
+        checks.choice("prior", prior, NAMES)
         if isinstance(prior, str)
         else as_ensemble("prior", prior)
     )
@@ -61,14 +61,16 @@ def estimate(
         fit = goodness_of_fit(likelihood, maximum)
         widening = fit.dispersion**0.5 if widen else 1.0
         if isinstance(prior, Ensemble):
-            draws, weights = _weigh(likelihood, prior, fit.dispersion if widen else 1.0)
-            return Posterior(counts, repr(prior), draws, weights, fit, None, 1.0, origin=origin)
-        # With so few numbers measured, any guess at the state's purity would come from the prior.
-        sparse = counts.freedom < min(counts.dim**2 - 1, 6 * counts.dim)
-        shape = "bures" if prior == "adaptive" and sparse else prior
-        draws, diagnostics = sample(likelihood, shape, maximum, rng, threads, progress)
-    draws = draws.reshape(-1, draws.shape[-1])
-    posterior = Posterior(counts, prior, draws, None, fit, diagnostics, widening, origin=origin)
+            used, diagnostics = Prior(repr(prior), prior), None
+            draws, weights = _weigh(likelihood, prior, widening**2)
+        else:
+            used = fitted(likelihood, maximum) if prior == "adaptive" else Prior(prior)
+            chains, diagnostics = sample(likelihood, used, maximum, rng, threads, progress)
+            draws, weights = chains.reshape(-1, chains.shape[-1]), None
+    plain = prior != "adaptive"
+    posterior = Posterior(
+        counts, used, draws, weights, fit, diagnostics, widening, plain, origin=origin
+    )
     if not posterior.converged:
         warnings.warn(posterior.notes()[0], ConvergenceWarning, stacklevel=2)
     return posterior

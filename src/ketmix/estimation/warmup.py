@@ -7,11 +7,11 @@ import numpy as np
 from ketmix.core.arrays import to_numpy
 from ketmix.core.checks import Progress
 from ketmix.core.linalg import dagger, eigh_descending, ginibre, psd_power, trace
-from ketmix.estimation import priors
+from ketmix.estimation import densities
 from ketmix.estimation.chart import Chart, Walkers
 from ketmix.estimation.hmc import MAX_LEAPS, Chains, Tuning
 from ketmix.estimation.likelihood import Likelihood
-from ketmix.estimation.noise import bulk_shape
+from ketmix.estimation.priors import Prior, resolved, up_to_last
 
 CHAINS = 4
 MAX_STAGES = 10
@@ -19,31 +19,13 @@ DENSE_UP_TO = 300
 """The most coordinates for which a dense metric pays."""
 
 
-def resolved(likelihood: Likelihood, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Which eigenvalues of the maximum-likelihood state, but the last, stand out from the noise.
-
-    Each is tested by what the likelihood gains from keeping it apart, with those after it levelled.
-    The top eigenvalue of pure noise gains about 2d, by Wigner's semicircle law.
-    """
-    d, costs = len(values), []
-    for rank in range(d):
-        levelled = np.concatenate([values[:rank], np.full(d - rank, values[rank:].mean())])
-        state = (basis * (levelled + 1 / (likelihood.total * d))) @ dagger(basis)
-        costs.append(float(likelihood(likelihood.device.put(state[None]))[0][0]))
-    return -np.diff(costs) > 3 * d
-
-
-def _up_to_last(flags: np.ndarray) -> int:
-    return int(np.max(np.flatnonzero(flags), initial=-1)) + 1
-
-
 class Warmup:
-    """Everything that is fitted before sampling, starting from the maximum-likelihood `maximum`."""
+    """Tuning for one `prior`, starting from the maximum-likelihood `maximum`."""
 
     def __init__(
         self,
         likelihood: Likelihood,
-        prior: str,
+        prior: Prior,
         maximum: np.ndarray,
         rng: np.random.Generator,
         threads: int,
@@ -52,33 +34,18 @@ class Warmup:
         self.likelihood, self.rng, self.threads, self.progress = likelihood, rng, threads, progress
         values, self._basis = eigh_descending(maximum)
         self._values, d = values.clip(0), len(values)
-        self.pure = prior == "haar"
-        clear = resolved(likelihood, self._values, self._basis)
-        self._rank = _up_to_last(clear)
-        # The leading vectors end at a gap. Inside a cluster they would trade places with the bulk.
-        self._leading = max(_up_to_last(clear & (values[:-1] > 2 * values[1:])), 1)
-        self._named = None if prior == "adaptive" else priors.NAMED[prior](d)
+        self.pure, self._fixed = prior.name == "haar", prior.basis
+        self._density = prior.density(d, likelihood.device)
+        self._rank = up_to_last(resolved(likelihood, self._values, self._basis))
+        self._leading = 1 if prior.floors is None else len(prior.floors)
         self._shape = np.eye(d)
-        if clear.any() and not self._named:
-            self._leading, self._shape = bulk_shape(likelihood, self._basis[:, : self._leading])
-        self._floors = self._values[: self._leading] / 3 * clear.any()
+        if prior.basis is not None:
+            self._shape = (prior.basis * prior.variances) @ dagger(prior.basis)
 
     def _shape_within(self, basis: np.ndarray) -> np.ndarray:
         """The bulk's shape in the span of some columns, with a mean eigenvalue of one."""
         shape = dagger(basis) @ self._shape @ basis
         return shape * len(shape) / trace(shape)
-
-    def _frame(self, centre: np.ndarray) -> tuple[np.ndarray, priors.Prior]:
-        """A basis that nearly diagonalises `centre` and the bulk's shape, and the prior in it."""
-        values, basis = eigh_descending(centre)
-        if self._named:
-            return basis, self._named
-        rest, tail = basis[:, self._leading :], values[self._leading :]
-        rest[:] = (
-            rest @ eigh_descending(self._shape_within(rest) + 0.3 * np.diag(tail / tail.mean()))[1]
-        )
-        variances = np.append(np.ones(self._leading), np.diagonal(self._shape_within(rest)).real)
-        return basis, priors.Adaptive(variances, self._floors, self.likelihood.device)
 
     def start(self) -> Walkers:
         """Keep the resolved eigenvalues, and draw the rest as a random bulk."""
@@ -104,7 +71,9 @@ class Warmup:
         for stage in range(MAX_STAGES):
             if self.progress:
                 self.progress(f"warming up, stage {stage + 1}")
-            chart, steps = self._chart(walkers, *self._frame(centre))
+            # A named prior is the same in every basis, so its chart may follow the draws.
+            basis = eigh_descending(centre)[1] if self._fixed is None else self._fixed
+            chart, steps = self._chart(walkers, basis, self._density)
             start = chart.encode(walkers)
             whitening = self._whitening(chart, steps, start, dense=stage > 0)
             chains = Chains(chart, start, whitening, self.rng, self.likelihood.device, self.threads)
@@ -126,7 +95,7 @@ class Warmup:
         return likelihood.born.adjoint(weights * self.rng.standard_normal((count, len(weights))))
 
     def _chart(
-        self, walkers: Walkers, basis: np.ndarray, prior: priors.Prior
+        self, walkers: Walkers, basis: np.ndarray, prior: densities.Density
     ) -> tuple[Chart, np.ndarray]:
         """A chart for where the walkers are, and the posterior's width along each coordinate."""
         lower = walkers.triangles(basis)
@@ -141,7 +110,7 @@ class Warmup:
         scale, lengths = math.exp(walkers.log_scales.mean()), d - np.arange(c)
         sizes = (abs(lower) ** 2).sum(axis=1).mean(axis=0)
         bulk, variances = np.zeros(c, bool), np.ones((d, c))
-        if isinstance(prior, priors.Adaptive):
+        if isinstance(prior, densities.Adaptive):
             bulk, variances = prior.bulk, np.where(prior.bulk, prior.variances[:, None], 1)
         follow = bulk / (1 + scale * np.tril(information * variances).sum(axis=0) / lengths)
         chart = Chart(self.likelihood, prior, basis, follow)

@@ -101,9 +101,13 @@ def find_measurement(name: str, folder: PathLike = ".") -> Any:
 
 
 def find_counts(
-    name: str, options: Mapping[str, Any], readout_error: str | None = None, folder: PathLike = "."
+    name: str,
+    options: Mapping[str, Any],
+    readout_error: str | None = None,
+    calibration: str | None = None,
+    folder: PathLike = ".",
 ) -> Counts:
-    """The counts in a file or the "example", with the confusion matrices in `readout_error`.
+    """The counts in a file or the "example", with any file of readout matrices.
 
     `options` are those of `read_counts`.
     """
@@ -111,7 +115,11 @@ def find_counts(
     path = EXAMPLE if name == "example" and not path.is_file() else path
     bases = options["bases"] and Path(folder, options["bases"])
     counts = read_counts(path, **{**options, "bases": bases})
-    if readout_error is None:
-        return counts
-    with reading(path := Path(folder, readout_error)):
-        return counts.with_readout_error(np.real_if_close(read_numbers(path, matrix=True).values))
+    for file, add in (
+        (readout_error, Counts.with_readout_error),
+        (calibration, Counts.with_readout_calibration),
+    ):
+        if file is not None:
+            with reading(path := Path(folder, file)):
+                counts = add(counts, np.real_if_close(read_numbers(path, matrix=True).values))
+    return counts

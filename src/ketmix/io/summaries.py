@@ -163,12 +163,13 @@ def _posterior(posterior: Posterior, target: Any, level: float) -> Summary:
     if len(posterior.counts.dims) == 2:
         found["negativity"] = posterior.negativity()
     figures: dict[str, Any] = {
-        name: {**_fields(figure, "mean std"), "interval": list(figure.interval(level))}
+        name: {**_fields(figure, "mean std fixed"), "interval": list(figure.interval(level))}
         for name, figure in found.items()
     }
     figures |= {
         "level": level,
-        **_fields(posterior, "prior converged widening"),
+        "prior": posterior.prior.name,
+        **_fields(posterior, "converged widening"),
         "sampler": posterior.diagnostics and asdict(posterior.diagnostics),
         "fit": asdict(posterior.fit),
         **_reading(posterior.counts),
@@ -178,7 +179,10 @@ def _posterior(posterior: Posterior, target: Any, level: float) -> Summary:
     verdict = "" if posterior.converged else "NOT CONVERGED. "
     subject = "purity" if target is None else "fidelity with the target"
     sentence = f"{verdict}The {subject} is {rows[0][1].replace('  ', ' ')}."
-    return Summary(sentence, rows + posterior.rows(), posterior.notes(), figures)
+    notes = posterior.notes()
+    if unfixed := [name for name, figure in found.items() if not figure.fixed]:
+        notes.append(f"The measurements do not fix the {', '.join(unfixed)}. Quote the interval.")
+    return Summary(sentence, rows + posterior.rows(), notes, figures)
 
 
 def _study(study: Study) -> dict[str, Any]:

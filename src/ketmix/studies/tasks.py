@@ -20,7 +20,7 @@ from ketmix.io.summaries import Summary, summarize
 from ketmix.sources.random import KINDS, random_states
 
 PRIOR_STATES = 100_000
-ESTIMATE_PRIORS = ("adaptive", *priors.NAMED)
+ESTIMATE_PRIORS = priors.NAMES
 Finder = Callable[..., Any]
 """Calls one of the functions of `names` with the arguments that follow, perhaps from a cache."""
 
@@ -131,6 +131,7 @@ class Estimate(Task):
     bases: str | None = None
     condition: str | None = None
     readout_error: str | None = None
+    readout_calibration: str | None = None
     widen: bool = True
     level: float = 0.9
 
@@ -139,10 +140,23 @@ class Estimate(Task):
         wanted = ("circular", "sheet", "shots", "plates", "bases", "condition")
         options = {name: getattr(self, name) for name in wanted}
         options["columns"] = self.columns and _Frozen(self.columns)
-        counts = find(names.find_counts, self.counts, _Frozen(options), self.readout_error)
+        counts = find(
+            names.find_counts,
+            self.counts,
+            _Frozen(options),
+            self.readout_error,
+            self.readout_calibration,
+        )
         target = None if self.target is None else find(names.find_target, self.target, counts.dim)
         prior = find(names.find_prior, self.prior, ESTIMATE_PRIORS)
-        return replace(self, counts=counts, target=target, prior=prior, readout_error=None)
+        return replace(
+            self,
+            counts=counts,
+            target=target,
+            prior=prior,
+            readout_error=None,
+            readout_calibration=None,
+        )
 
     def run(self, progress: Progress = None) -> Posterior:
         return estimate(

@@ -1,0 +1,94 @@
+"""Convex and concave functions of the state. Each gives its values and its Hermitian gradients.
+
+They take (batch, d, d) states. A gradient G is such that df = tr(G d rho), and may be off by a
+multiple of the identity.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ketmix.core.linalg import dagger, normalize, projectors
+from ketmix.core.metrics import purities
+
+TINY = 1e-14
+"""An eigenvalue below this is rounding, and a slope that diverges at zero is taken here."""
+STEP = 1e-7
+"""Of a finite difference: near the square root of the rounding error."""
+_FLIP = np.fliplr(np.diag([-1.0, 1, 1, -1]))
+
+
+def _with(vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return (vectors * values[..., None, :]) @ dagger(vectors)
+
+
+def purity(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return purities(states), 2 * states
+
+
+def entropy(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """-tr(rho log2 rho)."""
+    values, vectors = np.linalg.eigh(states)
+    logs = -np.log2(values.clip(TINY))
+    return np.vecdot(values.clip(0), logs), _with(vectors, logs)
+
+
+def fidelity(rows: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(tr sqrt(B^dagger rho B))^2, for the target B B^dagger whose factor B has these `rows`."""
+    values, vectors = np.linalg.eigh(rows.conj() @ states @ rows.T)
+    root = np.sqrt(values * (values > TINY)).sum(axis=-1)
+    return root**2, _with(rows.T @ vectors, root[:, None] / np.sqrt(values.clip(TINY)))
+
+
+def negativity(
+    dims: tuple[int, ...], part: tuple[int, ...], states: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minus the sum of the negative eigenvalues after transposing the sites in `part`.
+
+    With none, it is minus the least one. That keeps it convex, and gives it a slope and an error.
+    """
+
+    def transposed(matrices: np.ndarray) -> np.ndarray:
+        tensor = matrices.reshape(-1, *dims, *dims)
+        for site in part:
+            tensor = tensor.swapaxes(1 + site, 1 + len(dims) + site)
+        return tensor.reshape(matrices.shape)
+
+    values, vectors = np.linalg.eigh(transposed(states))
+    signs = -1.0 * ((values < 0) | (np.arange(values.shape[1]) == 0))
+    return np.vecdot(values, signs), transposed(_with(vectors, signs))
+
+
+def concurrence(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wootters' s_1 - s_2 - s_3 - s_4, which may be negative and is still convex.
+
+    The s_k are the singular values of A^T (Y (x) Y) A, for rho = A A^dagger.
+    """
+    values, vectors = np.linalg.eigh(states)
+    roots = np.sqrt(values.clip(TINY))[:, None]
+    factor = vectors * roots
+    left, singular, right = np.linalg.svd(factor.mT @ _FLIP @ factor)
+    signs = np.array([1, -1, -1, -1])
+    turn = (left * signs) @ right
+    slope = _FLIP @ factor.conj() @ (turn + turn.mT) @ dagger(vectors / roots) / 2
+    return singular @ signs, (slope + dagger(slope)) / 2
+
+
+def numeric(
+    function: Callable[[np.ndarray], np.ndarray], states: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Any function of a stack of states, with gradients from d^2 steps that stay among states."""
+    d, values = states.shape[-1], function(states)
+    units = np.eye(d)
+
+    def slopes(kets: np.ndarray) -> np.ndarray:
+        moved = (1 - STEP) * states[:, None] + STEP * projectors(normalize(kets))
+        return (function(moved.reshape(-1, d, d)).reshape(len(states), -1) - values[:, None]) / STEP
+
+    diagonal = slopes(units + 0j)
+    upper = diagonal[:, None] * units / 2 + 0j
+    for i in range(d - 1):
+        base = (diagonal[:, i, None] + diagonal[:, i + 1 :]) / 2
+        for phase in 1, 1j:
+            upper[:, i, i + 1 :] += (slopes(units[i] + phase * units[i + 1 :]) - base) / phase
+    return values, upper + dagger(upper)
