@@ -45,9 +45,9 @@ def measured(rng, rho, shots, design):
 def unsampled(counts, rng):
     """What `estimate` returns, without the draws. Only `mean` and `std` need those."""
     from ketmix.core.arrays import Device
-    from ketmix.estimation.fit import goodness_of_fit
-    from ketmix.estimation.likelihood import Likelihood
-    from ketmix.estimation.maximum import maximize
+    from ketmix.tomography.fit import goodness_of_fit
+    from ketmix.tomography.likelihood import Likelihood
+    from ketmix.tomography.maximum import maximize
 
     likelihood = Likelihood(counts, Device())
     fit = goodness_of_fit(likelihood, maximize(likelihood, 1e-2)[0])

@@ -13,8 +13,8 @@ from common import data, geometric_mean, timed
 from threadpoolctl import threadpool_limits
 
 import ketmix as km
-from ketmix.studies.compression_paper import CASES, DATASETS, architectures, dataset
-from ketmix.studies.exhibit import Protocol
+from ketmix.papers.compression import CASES, DATASETS, architectures, dataset
+from ketmix.papers.exhibit import Protocol
 
 EPOCHS = 500
 

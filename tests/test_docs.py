@@ -58,7 +58,7 @@ def test_the_reference_has_every_public_name():
 
 
 def test_the_map_of_the_papers_names_real_tests():
-    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     named = re.findall(r"`(test_\w+)`", PAGES[ROOT / "docs/papers.md"])
     assert named
     assert not [name for name in named if f"def {name}(" not in tests]

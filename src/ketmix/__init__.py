@@ -3,7 +3,6 @@
 from ketmix import plot, sources
 from ketmix.certificates.certificate import Certificate
 from ketmix.certificates.certify import certify
-from ketmix.certificates.narrowest import Narrowest, Smallest, narrowest, smallest_k
 from ketmix.circuits.api import to_circuits
 from ketmix.circuits.result import Circuits
 from ketmix.compression.api import (
@@ -21,28 +20,29 @@ from ketmix.core.checks import MissingExtraError, TooLargeError
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.core.metrics import fidelity
 from ketmix.core.version import __version__
-from ketmix.estimation import limits
-from ketmix.estimation.counts import Counts
-from ketmix.estimation.designs import design, frame_potential
-from ketmix.estimation.finite import FinitePosterior
-from ketmix.estimation.interval import Estimate
-from ketmix.estimation.maximum import maximum_likelihood
-from ketmix.estimation.posterior import Posterior
-from ketmix.estimation.pretty_good import (
+from ketmix.io.counts.reader import read_counts
+from ketmix.io.states import read_state, read_states
+from ketmix.io.storage import load
+from ketmix.jobs.sweep import Sweep, sweep
+from ketmix.measurements.counts import Counts
+from ketmix.measurements.designs import design, frame_potential
+from ketmix.measurements.pretty_good import (
     PrettyGoodMeasurement,
     petz_recovery,
     pretty_good_measurement,
 )
-from ketmix.estimation.study import Study, average_fidelity
-from ketmix.estimation.tomography import ConvergenceWarning, estimate
-from ketmix.io.counts import read_counts
-from ketmix.io.saving import save
-from ketmix.io.states import read_state, read_states
-from ketmix.io.storage import load
-from ketmix.io.summaries import summarize
-from ketmix.plot.report import report
-from ketmix.studies.reproduce import reproduce
-from ketmix.studies.sweep import Sweep, sweep
+from ketmix.papers.reproduce import reproduce
+from ketmix.planning import limits
+from ketmix.planning.finite import FinitePosterior
+from ketmix.planning.study import Study, average_fidelity
+from ketmix.reporting.page import report
+from ketmix.reporting.saving import save
+from ketmix.reporting.summaries import summarize
+from ketmix.sizing.narrowest import Narrowest, Smallest, narrowest, smallest_k
+from ketmix.tomography.api import ConvergenceWarning, estimate
+from ketmix.tomography.intervals.estimate import Estimate
+from ketmix.tomography.maximum import maximum_likelihood
+from ketmix.tomography.posterior import Posterior
 
 __all__ = [
     "Certificate",

@@ -1,6 +1,6 @@
 """An upper bound on the fidelity, with what it takes to check it. The check needs no solver."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from ketmix.core.ensemble import Source
 from ketmix.core.fields import Fields
 from ketmix.core.linalg import dagger, nearest_isometry, pack, unpack
 from ketmix.core.origin import Origin
-from ketmix.core.printing import Printable, rounded_up
+from ketmix.core.printing import rounded_up
 from ketmix.core.records import Recordable
+from ketmix.core.results import Result, attributes, reading_figures
 
 MAX_SPAN = 8
 MAX_EXTENDED_SPAN = 4
@@ -96,7 +97,7 @@ def _positive(matrix: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate(Printable, Recordable, kind="certificate"):
+class Certificate(Result, Recordable, kind="certificate"):
     """No encoder and decoder of `architecture` carry `source` with a fidelity above `upper_bound`.
 
     dual: what proves the bound, or None where the spectral bound is the better one.
@@ -132,6 +133,10 @@ class Certificate(Printable, Recordable, kind="certificate"):
                 f"only {proved!r}"
             )
         return proved
+
+    def figures(self) -> dict[str, Any]:
+        bound = attributes(self, "upper_bound method") | reading_figures(self.source.reading)
+        return bound | asdict(self.architecture)
 
     def headline(self) -> str:
         return f"No encoder and decoder exceed fidelity {rounded_up(self.upper_bound, 9)}."

@@ -6,13 +6,14 @@ from typing import Any
 from ketmix.circuits.simulate import Run
 from ketmix.compression.result import Compression
 from ketmix.core import checks
-from ketmix.core.printing import Printable, fidelity_text
+from ketmix.core.printing import fidelity_text
+from ketmix.core.results import Question, Result, Summary, attributes
 
 ROLES = ("encoder", "decoder")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Circuits(Printable):
+class Circuits(Result):
     """Qiskit circuits of U and CNOT gates for an encoder and a decoder.
 
     The encoder takes qubits 0..n-1 to the latent qubits 0..k-1, and the decoder takes those back.
@@ -80,6 +81,17 @@ class Circuits(Printable):
             f"{ends[index]} to {ends[index + 1]}; {circuit.num_qubits} qubits, {cnots}, "
             f"depth {run.depth}"
         )
+
+    takes = "test"
+
+    def figures(self) -> dict[str, Any]:
+        return attributes(self, "fidelity optimum") | {
+            role: {"qubits": getattr(self, role).num_qubits, **attributes(run, "cnots depth")}
+            for role, run in zip(ROLES, self.runs, strict=True)
+        }
+
+    def summary(self, question: Question) -> Summary:
+        return self.compression.scored(super().summary(question), question)
 
     def headline(self) -> str:
         return (

@@ -11,8 +11,8 @@ from ketmix.compression.problem import Problem
 from ketmix.core import checks
 from ketmix.core.arrays import Device
 from ketmix.core.checks import Progress
-from ketmix.core.lbfgs import Lbfgs
 from ketmix.core.linalg import dagger
+from ketmix.numerics.lbfgs import Lbfgs
 
 WORK = 3e10
 """Operations for the search up to five qubits. Wider ones have more layouts, and get sixfold."""

@@ -19,7 +19,7 @@ from ketmix.cli import (
 )
 from ketmix.core.checks import MissingExtraError
 from ketmix.core.version import __version__
-from ketmix.estimation.tomography import ConvergenceWarning
+from ketmix.tomography.api import ConvergenceWarning
 
 app = typer.Typer(
     add_completion=False,

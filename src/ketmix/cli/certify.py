@@ -7,8 +7,8 @@ from typer import Option
 from ketmix.certificates import certify as bounds
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
-from ketmix.io.names import find_source
-from ketmix.io.summaries import summarize
+from ketmix.jobs.names import find_source
+from ketmix.reporting.summaries import summarize
 
 
 def certify(

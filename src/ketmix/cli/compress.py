@@ -8,10 +8,10 @@ from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
 from ketmix.compression.api import compress_each_k
 from ketmix.compression.architecture import NAMED
-from ketmix.plot import fidelity_against_k
-from ketmix.plot.canvas import Figure
-from ketmix.plot.report import AGAINST_K, pictures
-from ketmix.studies.tasks import Compress
+from ketmix.core.results import Question
+from ketmix.jobs.tasks import Compress
+from ketmix.plot.canvas import Plot
+from ketmix.plot.compression import compression_plots
 
 QUICK_DIM = 64
 """Up to this dimension a report solves every k for its plot, as --plot always does."""
@@ -51,8 +51,8 @@ def compress(
         task = given.loaded()
         result = task.run(update)
 
-    def draw() -> dict[str, Figure]:
-        figures = pictures(result, test=task.test)
+    def draw() -> dict[str, Plot]:
+        others = []
         if plot or task.states.dim <= QUICK_DIM:
             with progress() as update:
                 others = compress_each_k(
@@ -64,8 +64,7 @@ def compress(
                     device=device,
                     progress=update,
                 )
-            figures[AGAINST_K] = fidelity_against_k([result, *others], task.test)
-        return figures
+        return compression_plots(result, Question(test=task.test), others)
 
     unused = ("epochs", "learning_rate", "runs") if method == "solver" else ("effort", "starts")
     outputs.deliver(result, task.summary(result), given.options() | dict.fromkeys(unused), draw)

@@ -8,8 +8,10 @@ from typer import Argument, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
-from ketmix.plot.report import pictures
-from ketmix.studies.tasks import ESTIMATE_PRIORS, Estimate
+from ketmix.core.results import Question
+from ketmix.jobs.tasks import Estimate
+from ketmix.plot import plots
+from ketmix.tomography.priors.prior import PRIOR_NAMES
 
 
 def estimate(
@@ -18,7 +20,7 @@ def estimate(
     ],
     target: o.Target = None,
     prior: Annotated[
-        str, Option(help=f"{', '.join(ESTIMATE_PRIORS)} or a file of states.")
+        str, Option(help=f"{', '.join(PRIOR_NAMES)} or a file of states.")
     ] = Estimate.prior,
     circular: Annotated[
         str | None, Option(help="What R means in a table: R=H+iV or R=H-iV.")
@@ -77,5 +79,8 @@ def estimate(
         note = "These counts are simulated, from a GHZ state with 5% white noise."
         summary = replace(summary, cautions=[*summary.cautions, note])
     outputs.deliver(
-        posterior, summary, given.options(), lambda: pictures(posterior, task.target, level=level)
+        posterior,
+        summary,
+        given.options(),
+        lambda: plots(posterior, Question(task.target, level=level)),
     )

@@ -14,12 +14,12 @@ from ketmix.circuits.result import ROLES
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
 from ketmix.compression.result import Compression
-from ketmix.io.names import find_source
 from ketmix.io.storage import load
-from ketmix.io.summaries import summarize
 from ketmix.io.writing import is_stream, write_text
+from ketmix.jobs.names import find_source
 from ketmix.plot import fidelity_against_cnots
-from ketmix.plot.canvas import Figure
+from ketmix.plot.canvas import Plot
+from ketmix.reporting.summaries import summarize
 
 
 def export(
@@ -76,7 +76,7 @@ def export(
         if outputs.write(file, partial(write_text, text=circuits.qasm(role)))
     ]
 
-    def draw() -> dict[str, Figure]:
+    def draw() -> dict[str, Plot]:
         most = max(circuits.cnots)
         budgets = sorted(
             set(np.linspace(0, min(most, 40), 6).round().astype(int).tolist()) - {most}

@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ketmix.certificates import narrowest as search
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
 from ketmix.compression.result import Compression
-from ketmix.io.names import find_source
-from ketmix.io.summaries import summarize
-from ketmix.plot.report import pictures
+from ketmix.core.results import Question
+from ketmix.jobs.names import find_source
+from ketmix.plot import plots
+from ketmix.reporting.summaries import summarize
+from ketmix.sizing import narrowest as search
 
 
 def narrowest(
@@ -59,4 +60,4 @@ def narrowest(
         "prove": prove,
         "seed": seed,
     }
-    outputs.deliver(result, summarize(result), options, lambda: pictures(result))
+    outputs.deliver(result, summarize(result), options, lambda: plots(result, Question()))

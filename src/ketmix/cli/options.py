@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ketmix.io.names import SOURCE_NAMES, TARGET_NAMES
+from ketmix.jobs.names import SOURCE_NAMES, TARGET_NAMES
 
 
 def _drawn(seed: int | None) -> int:

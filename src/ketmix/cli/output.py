@@ -12,16 +12,16 @@ from typing import Any, TextIO
 import typer
 
 from ketmix.core.printing import Printable
+from ketmix.core.results import Summary
 from ketmix.core.version import __version__
 from ketmix.io.ledger import file_hash
 from ketmix.io.storage import save
-from ketmix.io.summaries import Summary, quotable
 from ketmix.io.targets import CIRCUIT, RESULT, Target, check_targets
 from ketmix.io.writing import STANDARD_OUTPUT, redirection
-from ketmix.plot.canvas import PLOT, Figure, image_format
+from ketmix.jobs.points import describe
+from ketmix.plot.canvas import PLOT, Plot, image_format
 from ketmix.plot.canvas import save as save_image
-from ketmix.plot.report import PAGE, write_page
-from ketmix.studies.points import describe
+from ketmix.reporting.page import PAGE, write_page
 
 FAILED = 1
 """The exit status when an output could not be written."""
@@ -110,23 +110,23 @@ class Outputs:
         result: Any,
         summary: Summary,
         options: dict[str, Any],
-        pictures: Callable[[], dict[str, Figure]] = dict,
+        draw: Callable[[], dict[str, Plot]] = dict,
     ) -> None:
-        """Save, print and draw, each even if another fails. The first picture is the --plot."""
+        """Save, print and draw, each even if another fails. The first plot is the --plot."""
         if self.out or self.report:
             summary = replace(summary, inputs=self._inputs(options))
         self.write(self.out, lambda path: save(result, path, summary))
         with self._going_on("the result was not printed"):
             self._print(summary, {"seed": options["seed"]} if "seed" in options else {})
-        figures: dict[str, Figure] = {}
+        plots: dict[str, Plot] = {}
         if self.plot or self.report:
             with self._going_on("the plots were not drawn"):
-                figures = pictures()
-                self.write(self.plot, lambda path: save_image(_first(figures), path))
-        self.write(self.report, lambda path: write_page(path, summary, figures, summary.inputs))
+                plots = draw()
+                self.write(self.plot, lambda path: save_image(_first(plots), path))
+        self.write(self.report, lambda path: write_page(path, summary, plots, summary.inputs))
         if self.failed:
             raise typer.Exit(FAILED)
-        if not quotable(summary.figures):
+        if not summary.quotable:
             raise typer.Exit(INCOMPLETE)
 
     def _print(self, summary: Summary, seed: dict[str, int]) -> None:
@@ -148,7 +148,7 @@ class Outputs:
         return inputs
 
 
-def _first(figures: dict[str, Figure]) -> Figure:
-    if not figures:
+def _first(plots: dict[str, Plot]) -> Plot:
+    if not plots:
         raise ValueError("this kind of result has no plot")
-    return next(iter(figures.values()))
+    return next(iter(plots.values()))

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import INCOMPLETE, progress, show
-from ketmix.studies import reproduce as papers
+from ketmix.papers import reproduce as papers
 
 
 def reproduce(

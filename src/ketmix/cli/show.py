@@ -7,13 +7,12 @@ from typer import Argument, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs
-from ketmix.compression.result import Compression
-from ketmix.estimation.posterior import Posterior
-from ketmix.io.history import as_reported, with_history
-from ketmix.io.names import find_source, find_target
+from ketmix.core.results import Question
 from ketmix.io.storage import read
-from ketmix.io.summaries import summarize
-from ketmix.plot.report import pictures
+from ketmix.jobs.names import find_source, find_target
+from ketmix.plot import plots
+from ketmix.reporting.history import as_reported, with_history
+from ketmix.reporting.summaries import summarize
 
 
 def show(
@@ -42,14 +41,13 @@ def show(
     if reported:
         outputs.deliver(result, as_reported(saved, path), {"result": path})
         return
-    if (target and not isinstance(result, Posterior)) or (
-        test and not isinstance(result, Compression)
-    ):
+    takes = getattr(result, "takes", "")
+    if (target and takes != "target") or (test and takes != "test"):
         raise ValueError(
             f"--target goes with an estimate and --test with a compression; {path} holds a "
             f"{type(result).__name__}"
         )
-    state = find_target(target, result.counts.dim) if target else None
+    state = find_target(target, result.dim) if target else None
     states = find_source(test, result.k) if test else None
     level = 0.9 if level is None else level
     summary = summarize(result, target=state, test=states, level=level)
@@ -57,5 +55,5 @@ def show(
         result,
         with_history(summary, saved),
         {"result": path, "target": target, "test": test},
-        lambda: pictures(result, state, states, level),
+        lambda: plots(result, Question(state, states, level)),
     )

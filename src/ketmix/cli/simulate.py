@@ -9,13 +9,13 @@ from typer import Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
-from ketmix.estimation import schemes
-from ketmix.io.names import find_measurement
-from ketmix.io.summaries import summarize
+from ketmix.jobs.names import find_measurement
+from ketmix.jobs.tasks import Simulate
+from ketmix.planning import schemes
 from ketmix.plot import fidelity_against_copies
-from ketmix.plot.report import AGAINST_COPIES
+from ketmix.plot.estimation import AGAINST_COPIES
+from ketmix.reporting.summaries import summarize
 from ketmix.sources.random import KINDS
-from ketmix.studies.tasks import Simulate
 
 
 def simulate(

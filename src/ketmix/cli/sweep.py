@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import INCOMPLETE, progress, show
-from ketmix.studies import sweep as sweeps
+from ketmix.jobs import sweep as sweeps
 
 
 def sweep(

@@ -1,6 +1,6 @@
 """What `compress` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -13,8 +13,9 @@ from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
 from ketmix.core.fields import SLACK, Fields, close
 from ketmix.core.origin import Origin
-from ketmix.core.printing import Printable, decimals, fidelity_text, plus_minus, rounded_up
+from ketmix.core.printing import decimals, fidelity_text, plus_minus, rounded_up
 from ketmix.core.records import Recordable
+from ketmix.core.results import Question, Result, Summary, attributes, reading_figures
 
 RESCORING_WORK, RESCORING_VECTORS = 2**27, 2**16
 """The most multiplications, and vectors, for which loading finds the fidelity again."""
@@ -62,7 +63,7 @@ class HeldOut(Recordable, kind="held-out fidelity"):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Compression(Printable, Recordable, kind="compression"):
+class Compression(Result, Recordable, kind="compression"):
     """An encoder and decoder for a source, and how good they are.
 
     fidelity: the source's average of <psi| decoder(encoder(psi)) |psi>, or for mixed states of
@@ -156,6 +157,33 @@ class Compression(Printable, Recordable, kind="compression"):
                 f"the states have dimension {other.dim}; the encoder takes {self.source.dim}"
             )
         return other
+
+    takes = "test"
+
+    def figures(self) -> dict[str, Any]:
+        names = "fidelity upper_bound objective isometric_guarantee converged stop small_sample"
+        return {
+            **attributes(self, names),
+            **asdict(self.architecture),
+            **reading_figures(self.source.reading),
+            "held_out": self.held_out and asdict(self.held_out),
+        }
+
+    def summary(self, question: Question) -> Summary:
+        return self.scored(super().summary(question), question)
+
+    def scored(self, summary: Summary, question: Question) -> Summary:
+        """`summary` with this pair's fidelity on the question's test states, if it has any."""
+        if question.test is None:
+            return summary
+        score = self.score(question.test)
+        row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e})"
+        return replace(
+            summary,
+            sentence=f"{summary.sentence} The test states keep {fidelity_text(score)}.",
+            table=[*summary.table[:3], row, *summary.table[3:]],
+            figures=summary.figures | {"test_fidelity": score},
+        )
 
     def headline(self) -> str:
         n, k, held = self.architecture.n, self.k, self.held_out

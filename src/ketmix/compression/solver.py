@@ -13,7 +13,7 @@ from ketmix.compression.surface import Surface
 from ketmix.core import checks
 from ketmix.core.arrays import Device, serial_blas, to_numpy
 from ketmix.core.checks import Progress
-from ketmix.core.lbfgs import Lbfgs
+from ketmix.numerics.lbfgs import Lbfgs
 
 # Budgets count multiplications, not seconds, so that results do not depend on the machine.
 STEP_BUDGET = 3e9

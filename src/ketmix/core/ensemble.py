@@ -1,9 +1,10 @@
 """Distributions over quantum states."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ketmix.core.linalg import factorize, gram, packed_gram, projectors, trace, 
 from ketmix.core.metrics import purities
 from ketmix.core.reading import Reading
 from ketmix.core.records import Recordable
-from ketmix.core.states import as_states
+from ketmix.core.states import StateLike, as_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +174,10 @@ class Ensemble(Source, Recordable, kind="ensemble"):
         ensemble.weights.flags.writeable = False
         ensemble.reading = fields.optional("reading", fields.part, Reading)
         return ensemble
+
+
+SourceLike: TypeAlias = Source | StateLike | Sequence[StateLike]
+"""A `Source`, or (N, d) kets or (N, d, d) density matrices of equal weight."""
 
 
 def as_source(name: str, source: Any) -> Source:

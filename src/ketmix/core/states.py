@@ -1,14 +1,28 @@
 """Turn what users call a state into checked, exactly normalised arrays."""
 
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
 from ketmix.core.linalg import dagger, factorize, projectors, trace
 
 ROUNDING = 0.02
 """How far a norm, trace or eigenvalue may be off and still count as rounding."""
+
+
+class Quantum(Protocol):
+    """A Qiskit or QuTiP state or operator."""
+
+    @property
+    def dims(self) -> Any: ...
+
+
+StateLike: TypeAlias = ArrayLike | Quantum
+"""A (d,) ket or a (d, d) density matrix."""
+MatrixLike: TypeAlias = ArrayLike | Quantum
+"""An operator, or a stack of them."""
 
 
 def plain(value: Any) -> Any:

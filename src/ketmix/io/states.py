@@ -9,13 +9,13 @@ import numpy as np
 from ketmix.core.ensemble import Ensemble
 from ketmix.core.reading import Reading
 from ketmix.core.states import as_state
-from ketmix.io.columns import Column, Columns
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, reading
-from ketmix.io.headings import words
-from ketmix.io.numbers import is_numeric
-from ketmix.io.outcomes import index_order
 from ketmix.io.storage import load
-from ketmix.io.tables import read_table
+from ketmix.io.tables.cells import read_table
+from ketmix.io.tables.columns import Column, Columns
+from ketmix.io.tables.headings import words
+from ketmix.io.tables.numbers import is_numeric
+from ketmix.io.tables.outcomes import index_order
 
 ROLES = ("amplitude", "real", "imaginary", "weight")
 _PARTS = {"real": "re|real|r", "imaginary": "im|imag|imaginary|i"}

@@ -9,6 +9,7 @@ from ketmix.plot.compression import (
     state_fidelities,
 )
 from ketmix.plot.estimation import density_matrix, distribution, fidelity_against_copies
+from ketmix.plot.registry import plots as plots
 
 __all__ = [
     "ancilla_grid",

@@ -9,7 +9,7 @@ from ketmix.io.files import PathLike
 from ketmix.io.targets import Product, starts_with
 from ketmix.io.writing import is_stream, replacing
 
-Figure: TypeAlias = Any
+Plot: TypeAlias = Any
 Axes: TypeAlias = Any
 SUFFIXES = (".png", ".svg", ".pdf", ".eps", ".jpg")
 DPI = 150
@@ -28,7 +28,7 @@ _MATPLOTLIB_PDF = rb"%PDF-1.4\n%\xac\xdc \xab\xba\n"
 
 def canvas(
     rows: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.5
-) -> tuple[Figure, list[Axes]]:
+) -> tuple[Plot, list[Axes]]:
     """A figure and its panels, each of this size in inches."""
     from ketmix.plot.figure import NotebookFigure
 
@@ -50,7 +50,7 @@ def image_format(path: PathLike) -> str:
     return checks.choice(f"the ending of {path}", Path(path).suffix.lower(), SUFFIXES)[1:]
 
 
-def save(figure: Figure, path: PathLike) -> None:
+def save(figure: Plot, path: PathLike) -> None:
     """Write a figure as PNG, SVG, PDF, EPS or JPEG, whole or not at all."""
     kind = image_format(path)
     with replacing(path) as file:

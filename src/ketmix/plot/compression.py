@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ketmix.certificates.narrowest import Narrowest
 from ketmix.circuits.result import Circuits
 from ketmix.compression.problem import pose
 from ketmix.compression.result import Compression
-from ketmix.plot.canvas import SMALLEST, Axes, Figure, canvas, literal
+from ketmix.core.ensemble import Ensemble
+from ketmix.core.results import Question
+from ketmix.plot.canvas import SMALLEST, Axes, Plot, canvas, literal
+from ketmix.plot.registry import plots
+from ketmix.sizing.narrowest import Narrowest
+
+AGAINST_K = "Fidelity against the number of latent qubits"
 
 
-def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Figure:
+def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Plot:
     """A limit and some results, as fidelity and again as infidelity on a logarithmic axis."""
     figure, (linear, logarithmic) = canvas(1, 2)
     for x, fidelities, style in curves:
@@ -37,7 +42,7 @@ _ACHIEVED = {"color": "C0", "marker": "o", "label": "achieved"}
 _TEST = {"color": "C1", "marker": "s", "fillstyle": "none", "label": "test states"}
 
 
-def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Figure:
+def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Plot:
     """Results for one source, as from `compress_each_k`, under the spectral bound for every k."""
     results = sorted(results, key=lambda result: result.k)
     spectrum, ks = pose(results[0].source, 2).spectrum, [result.k for result in results]
@@ -57,7 +62,7 @@ def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Figu
     return _fidelity_panels("latent qubits k", curves)
 
 
-def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Figure:
+def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Plot:
     """Circuits for one result, from `to_circuits` with several values of `max_cnots`."""
     circuits = sorted(circuits, key=lambda pair: max(pair.cnots))
     cnots = [max(pair.cnots) for pair in circuits]
@@ -70,7 +75,7 @@ def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Fi
     return _fidelity_panels("CNOTs in the longer circuit", curves)
 
 
-def state_fidelities(result: Compression) -> Figure:
+def state_fidelities(result: Compression) -> Plot:
     """How the fidelity is spread over the states of a finite source."""
     values = result.score_each(result.source)
     figure, (panel,) = canvas(width=6, height=3)
@@ -82,7 +87,7 @@ def state_fidelities(result: Compression) -> Figure:
     return figure
 
 
-def ancilla_grid(result: Narrowest) -> Figure:
+def ancilla_grid(result: Narrowest) -> Plot:
     """The best fidelity for each pair of ancilla counts, shaded by what it gives up."""
     from matplotlib.colors import LogNorm
     from matplotlib.patches import Rectangle
@@ -131,10 +136,29 @@ def draw_curves(panel: Axes, results: Mapping[str, Compression]) -> None:
     panel.set(xlabel="epoch", ylabel="1 - fidelity")
 
 
-def learning_curves(results: Mapping[str, Compression]) -> Figure:
+def learning_curves(results: Mapping[str, Compression]) -> Plot:
     """Labelled results of `Training`: the runs' mean, within two standard deviations."""
     figure, (panel,) = canvas(width=6)
     draw_curves(panel, results)
     panel.set_yscale("log")
     panel.legend()
     return figure
+
+
+@plots.register
+def compression_plots(
+    result: Compression, question: Question, others: Sequence[Compression] = ()
+) -> dict[str, Plot]:
+    """`others` are the same source's results at other k."""
+    found = {AGAINST_K: fidelity_against_k([result, *others], question.test)}
+    if isinstance(result.source, Ensemble):
+        found["The fidelities of the states"] = state_fidelities(result)
+    if result.curves is not None:
+        found["Training"] = learning_curves({str(result.architecture): result})
+    return found
+
+
+@plots.register
+def _(result: Narrowest, question: Question) -> dict[str, Plot]:
+    grid = {"The best fidelity for each number of ancillas": ancilla_grid(result)}
+    return grid | compression_plots(result, question)

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ketmix.estimation import limits
-from ketmix.estimation.interval import Estimate
-from ketmix.estimation.posterior import Posterior
-from ketmix.estimation.study import Study
-from ketmix.plot.canvas import Axes, Figure, canvas, literal
+from ketmix.core.results import Question
+from ketmix.planning import limits
+from ketmix.planning.study import Study
+from ketmix.plot.canvas import Axes, Plot, canvas, literal
+from ketmix.plot.registry import plots
+from ketmix.tomography.intervals.estimate import Estimate
+from ketmix.tomography.posterior import Posterior
 
+AGAINST_COPIES = "Average fidelity against copies, with two standard errors"
 MARKERS = "os^Dv<>"
 
 
-def density_matrix(posterior: Posterior) -> Figure:
+def density_matrix(posterior: Posterior) -> Plot:
     """The real and imaginary parts of the mean state, above their posterior standard deviations."""
     mean, std, dims = posterior.mean, posterior.std, posterior.counts.dims
     d = len(mean)
@@ -58,7 +61,7 @@ def density_matrix(posterior: Posterior) -> Figure:
     return figure
 
 
-def distribution(estimate: Estimate, label: str = "", level: float = 0.9) -> Figure:
+def distribution(estimate: Estimate, label: str = "", level: float = 0.9) -> Plot:
     """One figure's distribution, such as `posterior.fidelity(target)`, with its interval."""
     figure, (panel,) = canvas(width=6, height=3)
     low, high = estimate.interval(0.999)
@@ -101,7 +104,7 @@ def draw_studies(panel: Axes, studies: Sequence[Study]) -> None:
     panel.set(xlabel="copies N", ylabel="average fidelity")
 
 
-def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False) -> Figure:
+def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False) -> Plot:
     """Studies with two standard errors. `haar_limits` adds the Haar prior's closed forms."""
     figure, (panel,) = canvas(width=6.4, height=4.2)
     draw_studies(panel, studies)
@@ -117,3 +120,19 @@ def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False)
         panel.plot([1], [limits.lemma_2(d)], "k+", markersize=12, label="Lemma 2")
     panel.legend()
     return figure
+
+
+@plots.register
+def _(posterior: Posterior, question: Question) -> dict[str, Plot]:
+    name = "purity" if question.target is None else "fidelity"
+    found = posterior.purity() if question.target is None else posterior.fidelity(question.target)
+    return {
+        "The mean density matrix and its uncertainty": density_matrix(posterior),
+        f"The distribution of the {name}": distribution(found, name, question.level),
+    }
+
+
+@plots.register
+def _(studies: Study | list | tuple, question: Question) -> dict[str, Plot]:
+    several = [studies] if isinstance(studies, Study) else studies
+    return {AGAINST_COPIES: fidelity_against_copies(several)}

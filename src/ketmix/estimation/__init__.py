@@ -1,1 +1,0 @@
-"""Bayesian estimation: studies of measurement schemes, and tomography from counts."""

@@ -1,0 +1,263 @@
+"""How many events each row of a table counted, for how long, and over what background."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketmix.io.tables.columns import REPEATS, Column, Columns, is_timestamp
+
+ROUNDING = 0.02
+"""How far printed probabilities may miss their sum, or the counts that they came from."""
+ELAPSED_VALUES = 5
+"""A column headed only "time" that rises through this many values may be a clock."""
+LONGEST_WINDOW = 1e-4
+"""Seconds. A coincidence window with no unit that is longer than this is in some other unit."""
+DIFFERENT_SCATTER, DIFFERENT_SHARE = 5, 0.1
+"""Runs are of different states if their chi-square a cell, and the share of counts that are out of
+place, are both above these. Less than that is taken as drift."""
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """counts: (rows, 1), or (rows, outcomes) in a wide table. The others are (rows,)."""
+
+    counts: np.ndarray
+    exposure: np.ndarray
+    accidentals: np.ndarray
+
+
+def count_column(table: Columns) -> Column:
+    """The column of a long table that holds the counts, or else their probabilities."""
+    counts = table.having("count")
+    # A rate beside a count is checked against it later.
+    whole = [c for c in counts if c.told] or [c for c in counts if c.dimension != "rate"]
+    if len(whole) > 1 and whole[0].told:
+        raise ValueError(
+            f"the columns {[c.name for c in whole]} all hold counts. If they are outcomes, "
+            "head them 0, 1 or 00, 01, ...; otherwise give each count a row of its own"
+        )
+    found = whole[0] if len(whole) == 1 else table.one("count") or table.one("probability")
+    if found and found.role == "count":
+        return found
+    for total in table.having("total", "shots"):
+        if found is None or _proportional(found.amounts(), total.amounts(), None):
+            total.role = "count"
+            return total
+    if found is None:
+        if empty := [column.name for column in table.ignored if column.role == "count"]:
+            raise ValueError(
+                f"the column {empty[0]!r} is empty or ignored. If it has formulas, open the "
+                "workbook and save it again, so that it holds their values"
+            )
+        unknown = ", ".join(repr(c.name) for c in table.free if not c.role and not c.untitled)
+        table.ask(
+            "no column is known to hold the counts"
+            + f"; not understood: {unknown}" * bool(unknown),
+            None,
+            "count",
+        )
+    return found
+
+
+def _sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the sum over the rows of its group."""
+    return np.bincount(groups, values)[groups]
+
+
+def _proportional(shown: np.ndarray, counts: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Whether one column is the other rescaled, within each group or else throughout."""
+    groups = np.zeros(len(shown), int) if groups is None else groups
+    first, second = (x / _sums(x, groups).clip(1e-300) for x in (shown, counts))
+    return bool(abs(first - second).max() <= ROUNDING * second.max())
+
+
+def find_amounts(
+    table: Columns, counted: list[Column], groups: np.ndarray | None, sites: int, shots: int | None
+) -> Amounts:
+    """`groups` has each row's setting, if a setting's outcomes share its shots."""
+    values = np.transpose([column.amounts(counted) for column in counted])
+    times, window = _times(table), None
+    kind = counted[0]
+    if len({(column.role, column.dimension) for column in counted}) > 1:
+        raise ValueError("the columns of the outcomes are not all in one unit")
+
+    def per_row(column: Column, amounts: np.ndarray) -> np.ndarray:
+        if column.dimension != "rate":
+            return amounts
+        if times is None:
+            table.ask(
+                f"the column {column.name!r} is a rate, and the error bars need the events "
+                "themselves. Name or add a column with each row's integration time",
+                None,
+                "time",
+            )
+        return amounts * times
+
+    values = per_row(kind, values.T).T
+    for column in counted:
+        table.use(column)
+    trials = _trials(table, shots, groups is not None or kind.role == "probability", values)
+    values = _as_counts(table, kind, values, groups, trials)
+    exposure = np.ones(len(values)) if times is None else times
+    if groups is None and trials is not None:
+        exposure = trials
+    for column in table.having("count", "probability"):
+        scale = exposure if column.dimension == "rate" else 1
+        if len(counted) == 1 and _proportional(column.amounts() * scale, values[:, 0], groups):
+            table.ignored[column] = "it follows from the counts"
+    for column in table.having("error"):
+        table.ignored[column] = "errors come from the counts"
+    for column in table.having("efficiency"):
+        exposure = exposure * table.amounts(column)
+
+    accidentals = np.zeros(len(values))
+    singles, window = table.having("singles"), table.one("window")
+    if given := table.one("accidentals"):
+        stated = given.unit or given.told or "count" in given.name.lower()
+        if kind.dimension == "rate" and not stated:
+            cause = f"the counts are a rate, and {given.name!r} may be one too, or be events"
+            table.ask(cause, given, "accidentals (Hz)")
+        if re.search("(?i)net|corr|subtr", kind.name):
+            table.ask(f"{kind.name!r} may be without the accidentals already", given, "ignore")
+        accidentals = per_row(given, table.amounts(given))
+    elif singles and window:
+        if len(singles) != sites or sites < 2 or times is None:
+            table.ask(
+                f"accidentals from singles need a column of singles for each of the {sites} "
+                "photons, at least two, and the time",
+                window,
+                "ignore",
+            )
+        seconds = table.amounts(window)
+        if window.dimension != "time" and seconds.max() > LONGEST_WINDOW:
+            table.ask(f"the column {window.name!r} has no unit", window, "window (ns)")
+        product = np.prod([per_row(column, table.amounts(column)) for column in singles], axis=0)
+        accidentals = product * (seconds / times) ** (sites - 1)
+        table.conventions.append("accidentals = product of singles x (window / time)^(n - 1)")
+    elif singles and "window" in " ".join([*table.skipped.values(), *table.comments]).lower():
+        cause = "a window is named outside the table. For accidentals, make it a column; if not"
+        table.ask(cause + ", leave the singles out", singles[0], "ignore")
+    for column in table.having("singles", "window"):
+        reason = "the accidentals are given" if given else "accidentals need singles and a window"
+        table.ignored[column] = reason
+    return Amounts(values, exposure, accidentals)
+
+
+def _times(table: Columns) -> np.ndarray | None:
+    for column in table.having("time"):
+        if not column.told and is_timestamp(column):
+            column.role = "date"
+    if (found := table.one("time")) is None:
+        return None
+    times = table.amounts(found)
+    if not times.all():
+        found.refuse(
+            int(times.argmin()),
+            f'a time is zero; for a clock, say --column "{found.name}=ignore"',
+        )
+    bare = found.name.lower().replace("(", " ").replace("_", " ").split()[0] in ("t", "time")
+    rising = (np.diff(times) >= 0).all() and len(found.values) >= ELAPSED_VALUES
+    if bare and rising and not found.told:
+        table.ask(
+            f"the column {found.name!r} only rises, so it may be a clock, whose role is 'ignore', "
+            "or each row's integration time",
+            found,
+            "time",
+        )
+    if found.dimension != "time":
+        table.conventions.append("times are in seconds")
+    return times
+
+
+def _trials(
+    table: Columns, shots: int | None, any_total: bool, values: np.ndarray
+) -> np.ndarray | None:
+    """The shots behind each row. A mere "total" says that only where it can be checked."""
+    found = table.having("shots") or table.having(*["total"] * any_total)
+    if not found:
+        return None if shots is None else np.full(len(values), float(shots))
+    trials = table.amounts(found[0], "shots")
+    if not trials.all():
+        found[0].refuse(int(trials.argmin()), "the shots are zero")
+    if shots is not None and (trials != shots).any():
+        table.ask(
+            f"shots was {shots}, and the column {found[0].name!r} differs", found[0], "ignore"
+        )
+    return trials
+
+
+def _as_counts(
+    table: Columns,
+    kind: Column,
+    values: np.ndarray,
+    groups: np.ndarray | None,
+    trials: np.ndarray | None,
+) -> np.ndarray:
+    """Counts, from what may be probabilities or percentages, whatever their heading says."""
+    fractional = (values != values.round()).any()
+    # A setting that is listed twice sums to twice as much.
+    totals = values.sum(axis=1) if groups is None else _sums(values.sum(axis=1), groups)
+
+    def sums_to(whole: float | np.ndarray, rounding: float) -> np.ndarray:
+        shares = totals / whole if np.isscalar(whole) else _sums(values.sum(axis=1) / whole, groups)  # type: ignore[arg-type]
+        return (abs(shares - shares.round()) <= rounding * shares) & (shares > 0.5)
+
+    probabilities = kind.role == "probability" or kind.dimension == "percent"
+    if (
+        not probabilities
+        and groups is not None
+        and trials is not None
+        and sums_to(trials, 1e-9).all()
+    ):
+        return values
+    doubtful = not kind.told and kind.dimension == "plain" and (fractional or trials is not None)
+    scale = 1.0
+    if groups is not None and (probabilities or doubtful) and np.allclose(totals, 100, ROUNDING):
+        probabilities, scale = True, 100.0
+    probabilities |= bool(doubtful and values.max() <= 1)
+    if not probabilities:
+        if groups is not None and trials is not None:
+            raise ValueError(
+                "the counts of a setting do not add up to its shots. Each outcome that occurred "
+                "needs a row, 0 as well as 1. If shots were lost or discarded, "
+                'leave the shots out (--column "HEADING=ignore", or columns=)'
+            )
+        return values
+    if trials is None:
+        raise ValueError(
+            f"the values under {kind.name!r} are probabilities or percentages, and error bars need "
+            "the number of shots behind them. Give it with shots= (--shots) or a column 'shots'. "
+            f'If they are counts after all, say --column "{kind.name}=count"'
+        )
+    wrong = values.max(axis=1) > scale if groups is None else ~sums_to(scale, ROUNDING)
+    if wrong.any():
+        cause = "a probability is above 1" if groups is None else "the probabilities miss 1 in sum"
+        kind.refuse(int(wrong.argmax()), cause)
+    table.conventions.append(f"counts = {'percentage' if scale > 1 else 'probability'} x shots")
+    return (values * trials[:, None] / scale).round(6)
+
+
+def check_repeats(table: Columns, keys: np.ndarray, groups: np.ndarray, found: Amounts) -> None:
+    """Stop if runs that are about to be added up are plainly of different states.
+
+    Rows with equal `keys` should share a rate, up to a factor for each run in each of `groups`.
+    """
+    marks = [c for c, why in table.ignored.items() if why in REPEATS]
+    for column in [None, *marks]:
+        runs = table.blocks if column is None else column.codes
+        if not runs.any() or runs.max() + 1 == len(keys) > 2:
+            continue
+        batches = np.unique(groups * (runs.max() + 1) + runs, return_inverse=True)[1]
+        seen, scale = found.counts.sum(axis=1), found.exposure
+        for _ in range(20):
+            rates = np.transpose([_sums(c, keys) for c in found.counts.T])
+            expected = rates * (scale / _sums(scale, keys).clip(1e-300))[:, None]
+            scale = scale * _sums(seen, batches) / _sums(expected.sum(axis=1), batches).clip(1e-300)
+        misses = found.counts - expected
+        scatter = (misses**2 / (expected + 1)).mean()
+        if scatter > DIFFERENT_SCATTER and abs(misses).sum() > DIFFERENT_SHARE * seen.sum():
+            cause = "differ too much to be repeats on one state. Keep one state's rows in the file"
+            if column is None:
+                raise ValueError(f"the blocks under the repeated header {cause}")
+            table.ask(f"the runs in {column.name!r} {cause}, or add them anyway", column, "ignore")

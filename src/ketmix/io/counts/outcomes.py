@@ -1,0 +1,141 @@
+"""Which outcome each number in a table of counts belongs to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ketmix.io.counts.settings import Settings, by_site, joined
+from ketmix.io.tables.columns import Column, Columns
+from ketmix.io.tables.headings import read_heading
+from ketmix.io.tables.outcomes import bit_strings, symbols
+from ketmix.measurements import labels
+
+_OUTCOME_HEADING = re.compile(
+    r"(?P<stem>\D*?)[ _]?[(\[|]?(?P<outcome>0x[0-9a-f]+|\d+(\.0)?|([+-]1?)+)"
+    r"[)\]>⟩]?(?P<unit> ?\(.*\))?"
+)
+
+
+_NOTATIONS = {
+    "digits": "outcome 0 is the +1 eigenstate, or a given basis's first column",
+    "signs": "+ is outcome 0",
+    "hex": "an outcome is its bit string in hexadecimal",
+    "decimal": "an outcome is its bit string in decimal",
+}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The distinct outcomes as written, and the `columns` that they are in or above.
+
+    codes: each number's index into `texts`: (rows, 1) in a long table, (1, columns) in a wide one.
+    """
+
+    columns: list[Column]
+    texts: list[str]
+    codes: np.ndarray
+
+    @property
+    def wide(self) -> bool:
+        return self.codes.shape[1] > 1
+
+
+def find_outcomes(table: Columns) -> Outcomes | None:
+    if wide := _outcome_columns(table):
+        return Outcomes(list(wide), list(wide.values()), np.arange(len(wide))[None])
+    if not (found := table.having("outcome", "parity")):
+        return None
+    found = by_site(table, found, found[0].role, True)
+    texts, codes, _ = joined(found)
+    return Outcomes(found, list(map(symbols, texts)), codes[:, None])
+
+
+def _outcome_columns(table: Columns) -> dict[Column, str]:
+    """The columns of a wide table, such as 01, |+->, n01 or P(01), with their outcomes."""
+    found = {}
+    for column in table.free:
+        match = _OUTCOME_HEADING.fullmatch(column.name.lower().strip("'\"=").removeprefix("0b"))
+        if match and not (column.told and column.role not in ("count", "probability")):
+            stem = match["stem"].strip()
+            heading = read_heading(("count" if stem in ("", "n") else stem) + (match["unit"] or ""))
+            if heading.role in ("count", "probability"):
+                found[column] = match["outcome"], heading
+    # Where there are both, the probabilities are checked against the counts.
+    roles = [heading.role for _, heading in found.values()]
+    role = "count" if "count" in roles else "probability"
+    if roles.count(role) < 2:
+        return {}
+    for column, (_, heading) in found.items():
+        if not column.told:
+            column.role, column.unit = heading.role, heading.unit
+        if heading.role != role:
+            table.ignored[column] = "the counts are used"
+    return {column: name for column, (name, heading) in found.items() if heading.role == role}
+
+
+def site_sizes(settings: Settings, povms: Mapping[str, np.ndarray]) -> tuple[int, ...]:
+    """How many outcomes each site has. One basis for several qubits has a bit for each."""
+    sizes = tuple(len(povms[name]) for name in settings.names[0])
+    if len(sizes) == 1 and sizes[0] == povms[settings.names[0][0]].shape[-1] > 2:
+        return sizes if sizes[0] & (sizes[0] - 1) else (2,) * (sizes[0].bit_length() - 1)
+    return sizes
+
+
+def outcome_indices(
+    table: Columns, settings: Settings, sizes: tuple[int, ...], outcomes: Outcomes
+) -> tuple[np.ndarray, bool]:
+    """The index of each number's outcome, and whether those are parities of whole Pauli strings.
+
+    A site that was not measured, I, gets the outcome 0.
+    """
+    n, qubits = len(sizes), set(sizes) == {2}
+    measured = np.ones((len(settings.names), n), bool) & (np.array(settings.names) != "I")
+    placeholders = str.maketrans(*("", "") if measured.all() else ("i_", "00"))
+    bits, notation = bit_strings([text.translate(placeholders) for text in outcomes.texts])
+    if qubits and {"2", "3"} <= set(bits) and all(re.fullmatch(r"0|[1-9]\d{0,2}", b) for b in bits):
+        bits, notation = [f"{int(text):b}" for text in bits], "decimal"
+    # The first bit cannot be 0 every time in two bases, so such zeros were not merely dropped.
+    varied = len({setting[0] for setting in settings.names}) > 1
+    whole = notation == "signs" or outcomes.wide or varied or not measured.all()
+    single = qubits and n > 1 and max(map(len, bits)) == 1
+    parity = outcomes.columns[0].role == "parity" or (single and whole)
+    table.conventions += [
+        _NOTATIONS[notation],
+        "each outcome is the parity of the measured qubits"
+        if parity
+        else "the leftmost letter and bit are the first Kronecker factor",
+    ]
+    valid = labels.Outcomes((2,) if parity else sizes)
+    if outcomes.wide and not len(bits) == len({b.lstrip("0") for b in bits}) == valid.count:
+        raise ValueError(f"the header must name each of the {valid.count} outcomes once")
+
+    patterns, kinds = np.unique(measured[:, :1] | True if parity else measured, False, True, axis=0)
+    pairs, first, where = np.unique(
+        kinds[settings.rows, None] * len(bits) + outcomes.codes, True, True
+    )
+    cases = [(patterns[pair // len(bits)], bits[pair % len(bits)]) for pair in pairs]
+    # Either every outcome has a bit for each site, or each has those of its measured sites.
+    short = all(len(text) <= max(sites.sum(), 1) for sites, text in cases)
+    indices = []
+    for (sites, text), pair, place in zip(cases, pairs, first, strict=True):
+        try:
+            indices.append(valid.index(_spread(text, sites, short, notation != "signs")))
+        except ValueError:
+            row, column = divmod(place, outcomes.codes.shape[1])
+            shown = outcomes.texts[pair % len(bits)]
+            outcomes.columns[column].refuse(
+                row, f"{shown!r} is no outcome of {n} site{'s' * (n > 1)}"
+            )
+    return np.array(indices)[where].reshape(len(settings.rows), -1), parity
+
+
+def _spread(text: str, measured: np.ndarray, short: bool, pad: bool) -> str:
+    """A digit for each site, from those of all sites or, if `short`, of the `measured` ones."""
+    width = max(measured.sum(), 1) if short else len(measured)
+    text = text.zfill(width) if pad and text else text
+    if measured.all() or len(text) != width:
+        return text
+    given = iter(text if short else np.array(list(text))[measured])
+    return "".join(next(given) if site else "0" for site in measured)

@@ -1,0 +1,148 @@
+"""Which measurement each row of a table of counts is from."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ketmix.io.tables.columns import Column, Columns
+from ketmix.io.tables.numbers import complex_number
+from ketmix.io.tables.outcomes import is_label, letters
+from ketmix.measurements import labels
+from ketmix.measurements.counts import check_size
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The distinct settings, each a name for each site, and which of them each row has."""
+
+    names: list[tuple[str, ...]]
+    rows: np.ndarray
+
+
+def joined(parts: list[Column]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The distinct rows of some columns as text, each row's index there, and each one's first."""
+    codes = np.zeros(len(parts[0].cells), int)
+    for part in parts:
+        _, first, codes = np.unique(codes * len(part.values) + part.codes, True, True)
+    return [" ".join(part.cells[row] for part in parts) for row in first], codes, first
+
+
+def by_site(table: Columns, found: list[Column], role: str, may_sort: bool) -> list[Column]:
+    """One column, or one for each site in the sites' order."""
+    sites = [column.site for column in found if column.site is not None]
+    if len(found) > 1 and not all(column.told for column in found):
+        if len(set(sites)) < len(found):
+            names = [column.name for column in found]
+            table.ask(
+                f"the columns {names} could be the {role} of one site each, from the left, or some "
+                "could be something else, such as a preparation",
+                next(column for column in found if not column.told),
+            )
+        if sites != sorted(sites) and not may_sort:
+            table.ask(
+                "the columns of the bases are not in the order of their qubits, so the order of "
+                "the outcome's bits is unclear. If both go from left to right, name each column",
+                next(column for column in found if not column.told),
+                role,
+            )
+        found = sorted(found, key=lambda column: column.site or 0)
+    for index, column in enumerate(found):
+        column.parse(str)  # A spreadsheet's error stops here.
+        table.use(column, role + f" of site {index}" * (len(found) > 1))
+    return found
+
+
+def find_settings(
+    table: Columns, alphabet: list[str], has_outcomes: bool, may_sort: bool
+) -> Settings:
+    """From a column of bases or projectors, or one for each site."""
+
+    def is_named(cell: str) -> bool:
+        return is_label(cell) or bool(set(re.findall(r"[^\s,]+|\S", cell)) & set(alphabet))
+
+    labelled = [
+        column
+        for column in table.free
+        if (column.told and column.role == "basis")
+        or (not column.told and column.role in ("", "basis") and _mostly(column, is_named))
+    ]
+    titled = [c for c in labelled if c.role == "basis" or c.site is not None]
+    fallback = [c for c in table.having("state", "note") if c.each(is_label)]
+    found = titled or labelled or table.having("basis") or fallback[:1]
+    if not found:
+        table.ask("no column is known to hold the bases or projectors", None, "basis")
+    found = by_site(table, found, "basis", may_sort)
+    texts, codes, first = joined(found)
+    if has_outcomes and (blank := np.array([not text.strip() for text in texts])[codes]).any():
+        # A basis may be named only in the first of its rows, as merged cells have it.
+        codes = codes[np.maximum.accumulate(np.where(blank, 0, np.arange(len(codes))))]
+        table.conventions.append("a blank basis repeats the one above")
+    names: dict[tuple[str, ...], int] = {}
+    indices, sites = np.zeros(len(texts), int), None
+    for code in sorted(np.unique(codes), key=first.__getitem__):
+        try:
+            setting = _split(texts[code], alphabet, sites)
+            if sites is None:
+                check_size([2] * (sites := len(setting)), 0)
+        except ValueError as error:
+            found[0].refuse(first[code], error)
+        indices[code] = names.setdefault(setting, len(names))
+    return Settings(list(names), indices[codes])
+
+
+def _mostly(column: Column, test: Any) -> bool:
+    filled = list(filter(None, column.values[:100]))
+    return 2 * sum(map(test, filled)) > len(filled)
+
+
+def _split(text: str, alphabet: list[str], sites: int | None) -> tuple[str, ...]:
+    if not text.strip():
+        raise ValueError("the basis or projector is missing")
+    parts = tuple(re.findall(r"[^\s,]+", text))
+    for setting in (text,), parts, tuple("".join(parts)):
+        if set(setting) <= set(alphabet):
+            return labels.split_setting(setting, alphabet, sites)
+    try:
+        return labels.split_setting(letters(text), alphabet, sites)
+    except ValueError as error:
+        if set(letters(text)) <= set(alphabet):
+            raise
+        if is_label(text):
+            raise ValueError(
+                f"{text!r} does not suit the other columns: bases X, Y and Z need outcomes, in a "
+                "column or as the headings of the counts, and projectors H, V, ... need one count"
+            ) from None
+        raise ValueError(
+            f"{error}. If the settings have names or numbers of your own, say which basis each "
+            "is with bases= (--bases FILE)"
+        ) from None
+
+
+def plate_projectors(table: Columns, plates: str | None) -> np.ndarray:
+    """The (rows, photons, 2) kets that a table's wave-plate angles pass."""
+    halves, quarters = (by_site(table, table.having(r), r, True) for r in ("hwp", "qwp"))
+    if quarters and [c.site for c in halves] != [c.site for c in quarters]:
+        raise ValueError("each photon needs one column of HWP angles and one of QWP angles")
+    if quarters and plates is None:
+        raise ValueError(
+            "the table gives wave-plate angles, and the projectors depend on the plates' order. "
+            "Say which the light meets first: plates='qwp-hwp' or plates='hwp-qwp' (--plates on "
+            "the command line)"
+        )
+
+    def degrees(column: Column) -> np.ndarray:
+        values = np.array(column.parse(lambda cell: complex_number(cell.rstrip("°")).real))
+        if not np.isfinite(values).all():
+            column.refuse(int(np.isfinite(values[column.codes]).argmin()), "an angle is not finite")
+        return values[column.codes] * (column.unit.scale if column.unit else 1)
+
+    hwp = np.transpose([degrees(column) for column in halves])
+    table.conventions.append(
+        f"the light meets {plates if quarters else 'hwp'}, then H is transmitted; angles are the "
+        "fast axis's from H, and a QWP at 0 is diag(1, i)"
+    )
+    if not quarters:
+        return labels.plate_kets(hwp, 0 * hwp, "hwp-qwp")
+    return labels.plate_kets(hwp, np.transpose(list(map(degrees, quarters))), str(plates))

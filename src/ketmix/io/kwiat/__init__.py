@@ -1,0 +1,1 @@
+"""Files of the Kwiat laboratory's Quantum-Tomography."""

@@ -1,0 +1,1 @@
+"""Any table: its cells, its header and what its columns mean."""

@@ -1,0 +1,1 @@
+"""Tasks with plain options, and sweeps of them that resume."""

@@ -1,0 +1,218 @@
+"""The three jobs that the command line and sweeps run, with their options as plain values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from ketmix.compression.api import compress
+from ketmix.compression.result import Compression
+from ketmix.compression.solver import Solver
+from ketmix.compression.training import Training
+from ketmix.core import checks
+from ketmix.core.checks import Progress
+from ketmix.core.results import Summary
+from ketmix.jobs import names
+from ketmix.planning.study import CONTINUOUS, Study, average_fidelity
+from ketmix.reporting.summaries import summarize
+from ketmix.sources.random import KINDS, random_states
+from ketmix.tomography.api import estimate
+from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.priors.prior import PRIOR_NAMES
+
+PRIOR_STATES = 100_000
+Finder = Callable[..., Any]
+"""Calls one of the functions of `names` with the arguments that follow, perhaps from a cache."""
+
+
+class _Frozen(dict[str, Any]):
+    """A mapping that can be an argument of a cached `Finder`."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+
+def directly(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task(ABC):
+    """Options, in which `loaded` puts what a name stands for in place of that name."""
+
+    seed: int = 0
+    device: str = "cpu"
+
+    @classmethod
+    def from_options(cls, given: Mapping[str, Any]) -> Self:
+        """The task with those of `given` that are its options."""
+        return cls(
+            **{field.name: given[field.name] for field in fields(cls) if field.name in given}
+        )
+
+    @abstractmethod
+    def loaded(self, find: Finder = directly) -> Self: ...
+
+    @abstractmethod
+    def run(self, progress: Progress = None) -> Any: ...
+
+    def summary(self, result: Any) -> Summary:
+        return summarize(result)
+
+    def options(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Compress(Task):
+    states: Any
+    k: int
+    encoder_ancillas: int | None = None
+    decoder_ancillas: int | None = None
+    architecture: str | None = None
+    test: Any = None
+    sheet: str | None = None
+    columns: dict[str, str] | None = None
+    method: str = "solver"
+    starts: int | None = None
+    effort: float = Solver.effort
+    epochs: int = Training.epochs
+    learning_rate: float = Training.learning_rate
+    runs: int = Training.runs
+
+    def loaded(self, find: Finder = directly) -> Self:
+        # Only the encoding of images depends on k, so other sources are read once for all k.
+        def source(name: str, sheet: str | None, strict: bool) -> Any:
+            k = self.k if name.startswith("mnist:") else 1
+            return find(names.find_source, name, k, sheet, _Frozen(self.columns or {}), strict)
+
+        states = source(self.states, self.sheet, True)
+        test = None if self.test is None else source(self.test, None, False)
+        if test is not None and test.dim != states.dim:
+            raise ValueError(
+                f"the test states have dimension {test.dim}; the others have {states.dim}"
+            )
+        return replace(self, states=states, test=test)
+
+    def run(self, progress: Progress = None) -> Compression:
+        methods: dict[str, Solver | Training] = {
+            "solver": Solver(self.starts, effort=self.effort),
+            "training": Training(
+                self.epochs, learning_rate=self.learning_rate, runs=self.runs, monitor=self.test
+            ),
+        }
+        return compress(
+            self.states,
+            self.k,
+            self.encoder_ancillas,
+            self.decoder_ancillas,
+            self.seed,
+            architecture=self.architecture,
+            method=methods[checks.choice("method", self.method, methods)],
+            cross_validate=self.test is None,
+            device=self.device,
+            progress=progress,
+        )
+
+    def summary(self, result: Compression) -> Summary:
+        return summarize(result, test=self.test)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate(Task):
+    counts: Any
+    target: Any = None
+    prior: Any = "adaptive"
+    circular: str | None = None
+    sheet: str | None = None
+    columns: dict[str, str] | None = None
+    shots: int | None = None
+    plates: str | None = None
+    bases: str | None = None
+    condition: str | None = None
+    readout_error: str | None = None
+    readout_calibration: str | None = None
+    widen: bool = True
+    level: float = 0.9
+
+    def loaded(self, find: Finder = directly) -> Self:
+        checks.number("level", self.level, 0, 1)
+        wanted = ("circular", "sheet", "shots", "plates", "bases", "condition")
+        options = {name: getattr(self, name) for name in wanted}
+        options["columns"] = self.columns and _Frozen(self.columns)
+        counts = find(
+            names.find_counts,
+            self.counts,
+            _Frozen(options),
+            self.readout_error,
+            self.readout_calibration,
+        )
+        target = None if self.target is None else find(names.find_target, self.target, counts.dim)
+        prior = find(names.find_prior, self.prior, PRIOR_NAMES)
+        return replace(
+            self,
+            counts=counts,
+            target=target,
+            prior=prior,
+            readout_error=None,
+            readout_calibration=None,
+        )
+
+    def run(self, progress: Progress = None) -> Posterior:
+        return estimate(
+            self.counts,
+            self.prior,
+            self.seed,
+            widen=self.widen,
+            device=self.device,
+            progress=progress,
+        )
+
+    def summary(self, result: Posterior) -> Summary:
+        return summarize(result, target=self.target, level=self.level)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Simulate(Task):
+    """A named prior is continuous, unless `size` asks for that many draws from it."""
+
+    prior: Any = "haar"
+    dim: int | None = None
+    size: int | None = None
+    measurement: Any = "haar"
+    shots: int = 100
+    experiments: int = 1000
+    estimator: str = "mean"
+
+    def loaded(self, find: Finder = directly) -> Self:
+        prior = find(names.find_prior, self.prior, KINDS)
+        return replace(
+            self, prior=prior, measurement=find(names.find_measurement, self.measurement)
+        )
+
+    def drawn(self) -> Self:
+        """This task with its finite prior drawn, if it has one."""
+        if not isinstance(self.prior, str):
+            return self
+        dim = 2 if self.dim is None else checks.integer("dim", self.dim, 2)
+        if self.size is None and self.prior in CONTINUOUS:
+            return replace(self, dim=dim)
+        size = PRIOR_STATES if self.size is None else self.size
+        return replace(self, prior=random_states(self.prior, dim, size, self.seed))
+
+    def run(self, progress: Progress = None) -> Study:
+        task = self.drawn()
+        return average_fidelity(
+            task.prior,
+            self.measurement,
+            self.shots,
+            self.experiments,
+            self.estimator,
+            self.seed,
+            dim=task.dim,
+            device=self.device,
+            progress=progress,
+        )
+
+
+TASKS: dict[str, type[Task]] = {"compress": Compress, "estimate": Estimate, "simulate": Simulate}

@@ -1,0 +1,1 @@
+"""What was measured, with what, and what was seen."""

@@ -1,0 +1,1 @@
+"""qiskit-experiments' data, live or as JSON."""

@@ -1,0 +1,1 @@
+"""Optimisation and sampling, with no physics."""

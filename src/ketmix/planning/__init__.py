@@ -1,0 +1,1 @@
+"""What a number of copies will buy, before any is measured."""

@@ -1,0 +1,121 @@
+"""Ways to measure one copy after another, and the outcomes that they give for a known state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.ensemble import Ensemble
+from ketmix.core.linalg import dagger, factorize, ginibre, normalize
+from ketmix.core.measurement import as_bases, as_povm
+from ketmix.core.states import plain
+from ketmix.measurements.designs import DESIGNS
+from ketmix.measurements.pretty_good import PrettyGoodMeasurement
+
+NAMES = ("haar", *DESIGNS, "pgm")
+GROUP = 50
+"""Outcomes whose probabilities are multiplied before a logarithm is taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Outcomes of several experiments, as rows whose `gram` is each observed effect.
+
+    Either `effects` is (experiments, shots, rank, d), or it is (outcomes, rank, d) for all and
+    `counts` is (experiments, outcomes).
+    """
+
+    effects: np.ndarray
+    counts: np.ndarray | None = None
+
+
+class Scheme(ABC):
+    label: str
+    rank = 1
+    """The highest rank of an effect."""
+
+    @abstractmethod
+    def measure(self, truths: np.ndarray, shots: int, rng: np.random.Generator) -> Iterator[Record]:
+        """Outcomes for each true state, given as (experiments, rank, d) factors."""
+
+
+def _groups(shots: int) -> Iterator[slice]:
+    return (slice(start, min(start + GROUP, shots)) for start in range(0, shots, GROUP))
+
+
+class HaarBases(Scheme):
+    """A fresh Haar-random basis for each copy.
+
+    Only the observed vector v matters, and its density is proportional to <v|rho|v>. That is a
+    Gaussian vector whose squared overlap with a random eigenvector of rho is Gamma(2).
+    """
+
+    label = "haar"
+
+    def measure(self, truths: np.ndarray, shots: int, rng: np.random.Generator) -> Iterator[Record]:
+        count, _, d = truths.shape
+        ladder = np.vecdot(truths, truths).real.cumsum(axis=1)[:, None]
+        for group in _groups(shots):
+            shape = (count, group.stop - group.start, 1)
+            picks = (ladder < rng.random(shape) * ladder[..., -1:]).sum(axis=-1)
+            axes = normalize(truths[np.arange(count)[:, None], picks])
+            vectors = ginibre(rng, *shape[:2], d)
+            vectors += (
+                np.sqrt(rng.gamma(2, size=shape)) - np.vecdot(axes, vectors)[..., None]
+            ) * axes
+            yield Record(normalize(vectors)[:, :, None])
+
+
+class FixedOutcomes(Scheme):
+    """One POVM, up to a common factor, as (outcomes, rank, d) factors. A random basis is one."""
+
+    def __init__(self, factors: np.ndarray, label: str) -> None:
+        self.factors, self.label, self.rank = factors, label, factors.shape[1]
+
+    def measure(self, truths: np.ndarray, shots: int, rng: np.random.Generator) -> Iterator[Record]:
+        outcomes, _, d = self.factors.shape
+        chances = np.empty((len(truths), outcomes))
+        for row, truth in zip(chances, truths, strict=True):
+            overlaps = (self.factors.reshape(-1, d) @ dagger(truth)).reshape(outcomes, -1)
+            row[:] = np.vecdot(overlaps, overlaps).real
+        chances /= chances.sum(axis=1, keepdims=True)
+        if outcomes <= shots:
+            counts = rng.multinomial(shots, chances)
+            for start in range(0, outcomes, 1024):
+                yield Record(self.factors[start : start + 1024], counts[:, start : start + 1024])
+            return
+        drawn = np.array([rng.choice(outcomes, shots, p=row) for row in chances])
+        for group in _groups(shots):
+            yield Record(self.factors[drawn[:, group]])
+
+
+def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
+    """The scheme for a name, a list of bases or a POVM. `prior` is None if it is continuous."""
+    if isinstance(measurement, str):
+        name = checks.choice("measurement", measurement, NAMES)
+        if name == "haar":
+            return HaarBases()
+        if name != "pgm":
+            return FixedOutcomes(DESIGNS[name](d).mT.reshape(-1, 1, d), name)
+        if prior is None:
+            raise ValueError("measurement 'pgm' needs a finite prior (--size on the command line)")
+        return FixedOutcomes(PrettyGoodMeasurement(prior).factors, name)
+    given = getattr(measurement, "elements", measurement)
+    array = checks.finite_array(
+        "measurement",
+        [plain(x) for x in given] if isinstance(given, list | tuple) else plain(given),
+    )
+    if array.shape[-2:] != (d, d):
+        raise ValueError(
+            f"measurement has shape {array.shape}; it must hold {d} x {d} bases or POVM elements"
+        )
+    # A unitary's squared entries sum to d, and those of a whole POVM to no more than d.
+    if array.ndim == 2 or (abs(array) ** 2).sum() > 1.5 * d or len(array) == 1:
+        bases = as_bases("measurement", array)
+        return FixedOutcomes(bases.mT.reshape(-1, 1, d), f"{len(bases)} given bases")
+    return FixedOutcomes(
+        factorize(as_povm("measurement", array)), f"a POVM of {len(array)} outcomes"
+    )

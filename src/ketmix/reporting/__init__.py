@@ -1,0 +1,1 @@
+"""Results as summaries, saved files and pages."""

@@ -1,0 +1,31 @@
+"""The summary of any result, or of a list of them."""
+
+from collections.abc import Sequence
+
+from ketmix.core.ensemble import SourceLike
+from ketmix.core.results import LEVEL, Question, Result, Summary
+from ketmix.core.states import StateLike
+
+
+def summarize(
+    result: Result | Sequence[Result],
+    *,
+    target: StateLike | None = None,
+    test: SourceLike | None = None,
+    level: float = LEVEL,
+) -> Summary:
+    """What the commands print of a result, or of a list of studies. `.figures` is their JSON.
+
+    A posterior's figures have intervals at `level`, and include the fidelity with `target`. Those
+    of a compression or its circuits include the score on the held-out states `test`.
+
+    >>> round(km.summarize(km.compress(km.sources.haar(2), 1)).figures["fidelity"], 6)
+    0.4
+    """
+    question = Question(target, test, level)
+    if isinstance(result, Result):
+        return result.summary(question)
+    kinds = {type(item) for item in result} if isinstance(result, list | tuple) else set()
+    if len(kinds) != 1 or not issubclass(kind := kinds.pop(), Result):
+        raise ValueError(f"result was of type {type(result).__name__}; it must be a ketmix result")
+    return kind.compare(result)

@@ -1,0 +1,1 @@
+"""The fewest ancillas, and the fewest latent qubits, that will do."""

@@ -1,0 +1,89 @@
+"""Estimate a state from counts."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import bayes, checks
+from ketmix.core.arrays import blas_threads, find_device, serial_blas
+from ketmix.core.checks import Progress, Seed
+from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.linalg import pack
+from ketmix.core.origin import seeded
+from ketmix.measurements.counts import Counts
+from ketmix.tomography.fit import goodness_of_fit
+from ketmix.tomography.likelihood import Likelihood
+from ketmix.tomography.maximum import maximize
+from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior, fitted
+from ketmix.tomography.sampling.sampler import sample
+
+
+class ConvergenceWarning(UserWarning):
+    """The sampler ran out of its budget before its diagnostics were met."""
+
+
+def estimate(
+    counts: Counts,
+    prior: Any = None,
+    rng: Seed = None,
+    *,
+    widen: bool = True,
+    device: str = "cpu",
+    progress: Progress = None,
+) -> Posterior:
+    """The posterior over states, given `counts`.
+
+    The default prior, "adaptive", is fitted to the counts and gives the mean state. Its intervals
+    come from the counts alone, and do not rest on it. "hilbert-schmidt", "bures", "haar" and an
+    `Ensemble` give plain Bayesian figures. If the counts significantly misfit the model, intervals
+    are widened by the excess scatter, unless `widen` is false.
+    """
+    checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
+    prior = "adaptive" if prior is None else prior
+    prior = (
+        checks.choice("prior", prior, PRIOR_NAMES)
+        if isinstance(prior, str)
+        else as_ensemble("prior", prior)
+    )
+    if isinstance(prior, Ensemble) and prior.dim != counts.dim:
+        raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
+    rng, origin = seeded("estimate", rng)
+    checks.memory(f"estimating from {counts!r}", 600 * counts.counts.size + 3e4 * counts.dim**2)
+    threads = blas_threads()
+    with serial_blas():
+        likelihood = Likelihood(counts, find_device(device))
+        if progress:
+            progress("fitting")
+        maximum = maximize(likelihood, 1e-2)[0]
+        fit = goodness_of_fit(likelihood, maximum)
+        widening = fit.dispersion**0.5 if widen else 1.0
+        if isinstance(prior, Ensemble):
+            used, diagnostics = Prior(repr(prior), prior), None
+            draws, weights = _weigh(likelihood, prior, widening**2)
+        else:
+            used = fitted(likelihood, maximum) if prior == "adaptive" else Prior(prior)
+            chains, diagnostics = sample(likelihood, used, maximum, rng, threads, progress)
+            draws, weights = chains.reshape(-1, chains.shape[-1]), None
+    plain = prior != "adaptive"
+    posterior = Posterior(
+        counts, used, draws, weights, fit, diagnostics, widening, plain, origin=origin
+    )
+    if not posterior.converged:
+        warnings.warn(posterior.notes()[0], ConvergenceWarning, stacklevel=2)
+    return posterior
+
+
+def _weigh(
+    likelihood: Likelihood, prior: Ensemble, dispersion: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The packed states that the counts leave possible, and their probabilities."""
+    logs = np.empty(len(prior))
+    step = max(2**20 // len(likelihood.counts), 1)
+    for start in range(0, len(prior), step):
+        rows = slice(start, start + step)
+        logs[rows] = likelihood.profile(prior.block(rows))
+    weights = bayes.updated(prior.weights, logs / dispersion, "these counts")
+    kept = np.flatnonzero(weights > 1e-18)
+    return pack(prior.block(kept)), weights[kept]

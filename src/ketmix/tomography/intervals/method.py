@@ -1,0 +1,219 @@
+"""The interval of any linear, convex or concave function of the state.
+
+A convex f is at least each of its tangents, f(rho) >= f(sigma) + tr(G (rho - sigma)), and a tangent
+is linear, so it has an unbiased estimate. Scored on shots that did not choose it, a tangent errs on
+the low side. Scored on the shots that chose it, it errs on the high side. For a concave f it is
+the other way round, so in both cases the interval runs between the two scores.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ketmix.core.arrays import Device
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, normalize, projectors, trace
+from ketmix.measurements import readout
+from ketmix.measurements.counts import Counts
+from ketmix.tomography import functions
+from ketmix.tomography.intervals import parts
+from ketmix.tomography.intervals.extremes import DISTANCE, Tangents, extremes
+from ketmix.tomography.intervals.linear import LinearModel
+from ketmix.tomography.intervals.scores import End, between, end
+from ketmix.tomography.likelihood import Likelihood
+from ketmix.tomography.maximum import maximize
+
+HELD_OUT = 1 - 1 / parts.PARTS
+"""The share of the shots that score a tangent."""
+STARTS = 6
+"""Of the search for a convex function's greatest value, which has local optima."""
+NEGLIGIBLE = 0.1
+"""An unmeasured part that spans less than this many errors changes no interval visibly."""
+STRAIGHT = 1e-5
+"""Gradients this close, relatively, are equal but for the error of a finite difference."""
+SIMULATED_CELLS, DRAWS = 2**20, (16, 256)
+"""The elements' errors come from simulated noise: to 4% up to four qubits, and 18% at worst."""
+DIRECTIONS = 32
+"""Of the search for far states. The largest of so many normal draws is about two deviations."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """Quantiles of a function's value, and whether the measurements fix it."""
+
+    samples: np.ndarray
+    fixed: bool = True
+
+
+class Intervals:
+    """Intervals from `counts`, with every error `widening` times that of counting noise."""
+
+    def __init__(self, counts: Counts, widening: float = 1.0) -> None:
+        self._likelihood, self._widening = Likelihood(counts, Device()), widening
+        maximum = maximize(self._likelihood, 1e-2)[0]
+        self.model = LinearModel(self._likelihood, maximum / trace(maximum))
+        self._parts = parts.split(self._likelihood.counts)
+        if self.model.invertible:
+            # The maximum follows the noise, and weights that do are biased.
+            estimates, error = self._linear_estimates()
+            reference = parts.smoothed(estimates.mean(axis=0)[None], np.array([error]))[0]
+            self.model = LinearModel(self._likelihood, reference)
+
+    @property
+    def _residuals(self) -> np.ndarray:
+        return self.model.residuals(self._parts, 1 / parts.PARTS)
+
+    def _linear_estimates(self) -> tuple[np.ndarray, float]:
+        """Each part's estimate of the state, and the Frobenius norm of their mean's error."""
+        steps = self.model.steps(self._residuals)
+        variance = np.var(steps, axis=0, ddof=1).sum() / parts.PARTS
+        return self.model.reference + steps, float(np.sqrt(variance))
+
+    _estimates = cached_property(_linear_estimates)
+
+    @property
+    def _rate(self) -> float:
+        return float(trace(self._likelihood.at_best_rate(self.model.reference)))
+
+    @cached_property
+    def _chosen(self) -> np.ndarray:
+        """The state that each set of parts points to."""
+        if self.model.invertible:
+            estimates, error = self._estimates
+            errors = error * np.sqrt(parts.PARTS / parts.SIZES)
+            return parts.smoothed(np.tensordot(parts.CHOOSING, estimates, 1), errors)
+        counts = (parts.CHOOSING @ self._residuals + self.model.expected).clip(0)
+        return maximize(Likelihood(self._likelihood.data, Device(), counts), 0.1) / self._rate
+
+    def _ends(self, value: float, influences: np.ndarray, share: float = 1.0) -> list[End]:
+        return [end(self.model, value, influences, side, share) for side in (-1, 1)]
+
+    def _found(self, *pairs: list[End]) -> Found:
+        return Found(between([low for low, _ in pairs], [up for _, up in pairs], self._widening))
+
+    def linear(self, operator: np.ndarray) -> Found:
+        """tr(operator rho), which is its own tangent, so that all the shots can score it."""
+        model = self.model
+        influences = model.influences(operator[None], 1e-7)
+        residuals = model.residuals(self._likelihood.counts[None])
+        value = np.vdot(operator, model.reference).real + np.vdot(influences, residuals)
+        ends = self._ends(value, influences)
+        if not model.invertible:
+            unmeasured = operator - model.born.adjoint(influences * model.exposure)[0]
+            error = max(e.variance for e in ends) ** 0.5
+            if np.ptp(np.linalg.eigvalsh(unmeasured)) > NEGLIGIBLE * error + 1e-9:
+                return self._over_the_fits(
+                    lambda states: (trace(states @ operator), operator + 0 * states), 0
+                )
+        return self._found(ends)
+
+    def purity(self) -> Found:
+        """For this quadratic a tangent's shortfall is measured too, as the squared error."""
+        if not self.model.invertible:
+            return self._over_the_fits(functions.purity, 1)
+        estimates, error = self._estimates
+        mean = estimates.mean(axis=0)
+        value = np.vdot(mean, mean).real - error**2
+        return self._found(self._ends(value, self.model.influences(2 * mean[None], 1e-3)))
+
+    def curved(self, tangents: Tangents, bend: int) -> Found:
+        """A convex function, with `bend` = +1, or a concave one, with -1."""
+        if not self.model.invertible:
+            return self._over_the_fits(tangents, bend)
+        estimates, error = self._estimates
+        rough = parts.roughened(estimates.mean(axis=0), error)
+        values, gradients = tangents(np.concatenate([self._chosen, rough[None]]))
+        # On the shots that chose it, the tangent is moved to the state that follows them closest.
+        starts, values = np.concatenate([self._chosen[:-1], rough[None]]), np.delete(values, -2)
+        steps = np.tensordot(parts.SCORING, estimates, 1) - starts
+        scores = values + trace(gradients[:-1] @ steps)
+        influences = self.model.influences(gradients[:-1], 1e-2)
+        return self._found(
+            self._ends(parts.ORDERS @ scores[:-1], influences[:-1], HELD_OUT),
+            self._ends(scores[-1], influences[-1:]),
+        )
+
+    def unknown(self, tangents: Tangents) -> Found | None:
+        """A function whose shape is found from its slopes; None if it has none near the data."""
+        d = self.model.born.dim
+        far = projectors(normalize(ginibre(np.random.default_rng(0), parts.PARTS, d)))
+        near = self._chosen[parts.SIZES == 1]
+        states = np.concatenate(
+            [near / trace(near)[:, None, None], 0.9 * far + 0.1 * np.eye(d) / d]
+        )
+        values, gradients = tangents(states)
+        if not gradients[: len(near)].any():
+            return None
+        planes = gradients + (values - trace(gradients @ states))[:, None, None] * np.eye(d)
+        turns = planes - planes.mean(axis=0)
+        if abs(turns).max() <= STRAIGHT * abs(planes).max():
+            return self.linear(planes.mean(axis=0))
+        return self.curved(tangents, 1 if np.vdot(turns, states).real > 0 else -1)
+
+    @cached_property
+    def _low_rank(self) -> np.ndarray:
+        """STARTS states of the lowest ranks that fit, which stand in for `parts.roughened`.
+
+        A rank r leaves out (d - r)^2 parameters. Were they noise, the measured share of them would
+        add a chi-square to the deviance, and r fits if they add at most its mean and two errors.
+        """
+        likelihood, d = self._likelihood, self.model.born.dim
+        ranks = np.unique(np.geomspace(1, d, 2 * STARTS).round())
+        values, vectors = eigh_descending(self._rate * self.model.reference)
+        roots = np.sqrt(values.clip(1e-9)) * (np.arange(d) < ranks[:, None])
+        fits = maximize(likelihood, 0.1, vectors * roots[:, None])
+        costs = 2 * likelihood(fits)[0] / self._widening**2
+        dropped = (d - ranks) ** 2 * likelihood.data.freedom / (d**2 - 1)
+        fitting = fits[costs - costs[-1] <= dropped + 2 * np.sqrt(2 * dropped)]
+        return fitting[np.arange(STARTS) % min(len(fitting), STARTS // 2)] / self._rate
+
+    def _over_the_fits(self, tangents: Tangents, bend: int) -> Found:
+        """The ends for the least and the greatest value over the states that fit.
+
+        The least of a convex function is convex in the probabilities, so its tangents are scored
+        on held-out shots. Its greatest is found locally, and scored on the shots that chose it.
+        """
+        model, residuals, ends = self.model, parts.SCORING @ self._residuals, []
+        centres = [self._low_rank if side == bend else self._chosen[:-1] for side in (-1, 1)]
+        sides = np.repeat([-1, 1], list(map(len, centres)))
+        shares = np.ones(len(sides))
+        shares[sides != bend] = np.resize(parts.SIZES[:-1] / parts.PARTS, (sides != bend).sum())
+        _, values, influences = extremes(model, tangents, np.concatenate(centres), sides, shares)
+        for side in -1, 1:
+            value, a = values[sides == side], influences[sides == side]
+            if side == bend:
+                scores = value + a @ residuals[-1]
+                ends.append([end(model, s, x[None], side) for s, x in zip(scores, a, strict=True)])
+            else:
+                score = parts.ORDERS @ (value + np.vecdot(a, residuals[:-1]))
+                ends.append([end(model, score, a, side, HELD_OUT)])
+        low, high = min(ends[0], key=lambda e: e.mean), max(ends[1], key=lambda e: e.mean)
+        fixed = high.mean - low.mean <= DISTANCE * (low.variance**0.5 + high.variance**0.5)
+        return Found(between(ends[0], ends[1], self._widening), bool(fixed))
+
+    def element_errors(self, state: np.ndarray) -> np.ndarray:
+        """How far each element of `state` may be from the truth, as a root mean square.
+
+        That is its distance from the unbiased estimate, and that estimate's error, in quadrature.
+        With incomplete measurements the distance is to the farthest states that fit, over z.
+        """
+        model, rng = self.model, np.random.default_rng(0)
+        counts, tallies = self._likelihood.counts, self._likelihood.data.tallies
+        draws = int(np.clip(SIMULATED_CELLS // len(counts), *DRAWS))
+        noise = np.sqrt(model.variances) * rng.standard_normal((draws, len(counts)))
+        noise = self._widening * model.residuals(model.expected + noise)
+        if tallies is not None:
+            signal = model.born.to_table(model.signal)
+            noise += [
+                model.born.to_cells(readout.redrawn(tallies, signal, rng) - signal) for _ in noise
+            ]
+        steps = model.steps(np.vstack([model.residuals(counts[None]), noise])).view(float)
+        offset = (model.reference - state).view(float) + steps[0]
+        if not model.invertible:
+            slopes = ginibre(rng, DIRECTIONS, *state.shape)
+            slopes = slopes + dagger(slopes)
+            centres, sides = self._chosen[-1] + 0 * slopes, np.ones(DIRECTIONS)
+            far = extremes(model, lambda s: (trace(s @ slopes), slopes), centres, sides)[0]
+            offset = abs((far - state).view(float)).max(axis=0) / DISTANCE
+        errors = np.sqrt(offset**2 + (steps[1:] ** 2).mean(axis=0)).clip(max=0.5).view(complex)
+        return errors - 1j * np.diag(np.diagonal(errors).imag)

@@ -1,0 +1,153 @@
+"""The likelihood of counts, without ever forming the measurement's matrix."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ketmix.core import bayes
+from ketmix.core.arrays import Array, Device, as_complex, as_real, namespace
+from ketmix.measurements.counts import Counts
+
+
+class Born:
+    """The linear map from a state to the probability of every cell, one small matrix a site.
+
+    Cells are in grid order: each site's setting and outcome in turn.
+    """
+
+    def __init__(
+        self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex
+    ) -> None:
+        self._sites = [site.shape[:2] for site in effects]
+        blocks: list[np.ndarray] = []
+        for site in effects:
+            flat = site.reshape(-1, *site.shape[2:])
+            # Pairs of qubits make the products large enough for BLAS.
+            if blocks and blocks[-1].shape[-1] * flat.shape[-1] <= 4:
+                blocks[-1] = np.kron(blocks[-1], flat)
+            else:
+                blocks.append(flat)
+        self._dims = [block.shape[-1] for block in blocks]
+        self.dim = math.prod(self._dims)
+        flats: list[np.ndarray] = [b.reshape(len(b), -1).astype(dtype) for b in blocks]
+        *first, last = flats
+        self._forward = [device.put(block.conj()) for block in first]
+        self._backward = [device.put(block.T) for block in first]
+        self._last = as_real(device.put(last))
+        n = len(blocks)
+        self._paired = (0, *(1 + site + n * side for site in range(n) for side in (0, 1)))
+        self._unpaired = tuple(int(axis) for axis in np.argsort(self._paired))
+
+    def __call__(self, states: Array) -> Array:
+        """(batch, d, d) to (batch, cells)."""
+        batch = states.shape[0]
+        x = states.reshape((batch, *self._dims, *self._dims))
+        x, rest = namespace(x).permute_dims(x, self._paired), self.dim**2
+        for block in self._forward:
+            rest //= block.shape[1]
+            x = block @ x.reshape((-1, block.shape[1], rest))
+        return (as_real(x.reshape((-1,))).reshape((-1, 2 * rest)) @ self._last.mT).reshape(
+            (batch, -1)
+        )
+
+    def adjoint(self, weights: Array) -> Array:
+        """(batch, cells) to the weighted sums of the effects, (batch, d, d)."""
+        batch = weights.shape[0]
+        x = as_complex(weights.reshape((-1, self._last.shape[0])) @ self._last)
+        rest = x.shape[1]
+        for block in reversed(self._backward):
+            x = block @ x.reshape((-1, block.shape[1], rest))
+            rest *= block.shape[0]
+        x = x.reshape((batch, *(d for d in self._dims for _ in (0, 1))))
+        return namespace(x).permute_dims(x, self._unpaired).reshape((batch, self.dim, self.dim))
+
+    def to_cells(self, table: np.ndarray) -> np.ndarray:
+        """A (settings, outcomes) table in grid order."""
+        n = len(self._sites)
+        order = [site + n * side for site in range(n) for side in (0, 1)]
+        return table.reshape(np.transpose(self._sites).ravel()).transpose(order).ravel()
+
+    def to_table(self, cells: np.ndarray) -> np.ndarray:
+        """The inverse of `to_cells`."""
+        n = len(self._sites)
+        table = cells.reshape(np.ravel(self._sites)).transpose(
+            [*range(0, 2 * n, 2), *range(1, 2 * n, 2)]
+        )
+        return table.reshape(math.prod(table.shape[:n]), -1)
+
+
+class Likelihood:
+    """Independent Poisson counts, as a function of W = rate * rho.
+
+    This is also the multinomial likelihood: a setting's effects sum to the identity, so the
+    Poisson one is that times a function of the rate alone. The exposures are scaled to put the
+    rate near one. `replicas`, (batch, cells), stand in for the counts: one set for each W.
+    """
+
+    def __init__(
+        self,
+        data: Counts,
+        device: Device,
+        replicas: np.ndarray | None = None,
+        dtype: type = complex,
+    ) -> None:
+        self.data, self.device, self.dtype = data, device, dtype
+        self.born = Born(data.effects, Device())
+        self._born = Born(data.effects, device, dtype)
+        self.counts, exposure, self.background = (
+            self.born.to_cells(table) for table in (data.counts, data.exposure, data.background)
+        )
+        frame = self.born.adjoint(exposure[None])[0]
+        self.total = data.total
+        self._signal = max(self.total - self.background.sum(), math.sqrt(self.total))
+        scale = self._signal * data.dim / np.trace(frame).real
+        self.exposure, self.frame = scale * exposure, scale * frame
+        counts = self.counts[None] if replicas is None else replicas
+        self.batch = len(counts)
+        seen = (counts > 0) & (exposure > 0)
+        divisor = np.where(seen, self.exposure, 1)
+        real = np.finfo(dtype).dtype
+        self._counts = device.put((counts * seen).astype(real))
+        self._offset = device.put(np.where(seen, self.background / divisor + 1e-30, 1).astype(real))
+        self._ideal = device.put(np.where(seen, divisor / np.where(seen, counts, 1), 1))
+        self._frame = device.put(self.frame.astype(dtype))
+
+    @cached_property
+    def rough(self) -> "Likelihood":
+        """This likelihood in single precision, where that is faster and fit to steer by."""
+        if self.data.dim < 16 or self.data.counts.max() > 1e5:
+            return self
+        return Likelihood(self.data, self.device, dtype=np.complex64)
+
+    def __call__(self, states: Array, value: bool = True) -> tuple[Array, Array]:
+        """Minus the log-likelihood, up to a constant, and its gradient, for (batch, d, d) W."""
+        xp = namespace(states)
+        rates = xp.abs(self._born(states))
+        rates += self._offset
+        gradient = self._frame - self._born.adjoint(self._counts / rates)
+        if not value:
+            return None, gradient
+        expected = xp.vecdot(self._frame.reshape((1, -1)), states.reshape((states.shape[0], -1)))
+        surprise = xp.vecdot(xp.log(rates * self._ideal), self._counts)
+        return xp.real(expected) - self.total - surprise, gradient
+
+    def expected(self, states: np.ndarray) -> np.ndarray:
+        """The mean count of each cell, for one W or a stack of them on the host."""
+        rates = self.born(states.reshape(-1, *states.shape[-2:])).reshape(*states.shape[:-2], -1)
+        return self.exposure * rates.clip(0) + self.background
+
+    def profile(self, states: np.ndarray) -> np.ndarray:
+        """The log-likelihood of each state at its best rate; -inf if it rules a count out."""
+        shapes = bayes.possible(self.born(states)) * self.exposure
+        totals = shapes.sum(axis=1, keepdims=True) + 1e-300
+        rates = self._signal / totals
+        for _ in range(30 * self.background.any()):
+            shares = rates * shapes / (rates * shapes + self.background + 1e-300)
+            rates = (shares @ self.counts)[:, None] / totals
+        means, seen = rates * shapes + self.background, self.counts > 0
+        return bayes.logarithms(means[:, seen]) @ self.counts[seen] - means.sum(axis=1)
+
+    def at_best_rate(self, state: np.ndarray) -> np.ndarray:
+        """`state` scaled to expect as many counts as were seen."""
+        return state * self._signal / np.vdot(self.frame, state).real

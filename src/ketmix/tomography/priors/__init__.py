@@ -1,0 +1,1 @@
+"""Priors over states, and how the default is fitted."""

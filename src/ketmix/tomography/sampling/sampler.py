@@ -1,0 +1,120 @@
+"""Draw from the posterior until the diagnostics are met, with nothing for the user to tune."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ketmix.core.arrays import Array, namespace, to_numpy
+from ketmix.core.checks import Progress
+from ketmix.core.fields import Fields
+from ketmix.core.linalg import dagger, pack, trace
+from ketmix.core.records import Recordable
+from ketmix.numerics.diagnostics import diagnose
+from ketmix.numerics.hmc import MAX_LEAPS, Chains, Tuning
+from ketmix.tomography.likelihood import Likelihood
+from ketmix.tomography.priors.prior import Prior
+from ketmix.tomography.sampling.chart import Chart
+from ketmix.tomography.sampling.warmup import CHAINS, Warmup
+
+EFFECTIVE_DRAWS = 400
+R_HAT = 1.01
+MAX_GRADIENTS = 200_000
+MAX_STORED = 2**27
+"""Numbers kept as draws. Past this the chains are thinned."""
+RESTARTS = 3
+"""How often a run that mixes badly is tuned afresh, with longer trajectories."""
+
+
+@dataclass(frozen=True)
+class Diagnostics(Recordable, kind="sampler diagnostics"):
+    """The worst R-hat and effective sample size over the monitored quantities."""
+
+    r_hat: float
+    effective_draws: float
+    gradients: int
+
+    @property
+    def converged(self) -> bool:
+        return self.r_hat <= R_HAT and self.effective_draws >= EFFECTIVE_DRAWS
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "r_hat": self.r_hat,
+            "effective_draws": self.effective_draws,
+            "gradients": self.gradients,
+        }
+
+    @classmethod
+    def from_record(cls, fields: Fields) -> Self:
+        return cls(
+            fields.number("r_hat"), fields.number("effective_draws"), fields.integer("gradients")
+        )
+
+
+def sample(
+    likelihood: Likelihood,
+    prior: Prior,
+    maximum: np.ndarray,
+    rng: np.random.Generator,
+    threads: int = 1,
+    progress: Progress = None,
+) -> tuple[np.ndarray, Diagnostics]:
+    """Packed (chains, draws, d^2) states, from a start near the maximum-likelihood `maximum`."""
+    warmup, tuning = Warmup(likelihood, prior, maximum, rng, threads, progress), Tuning()
+    walkers, centre = warmup.start(), maximum
+    # Small problems are cheap a step, and the slow ones among them need very many steps.
+    budget = int(MAX_GRADIENTS * np.clip(8 / len(maximum), 1, 4))
+    for restart in range(RESTARTS + 1):
+        chart, chains = warmup.run(walkers, centre, tuning)
+        draws, diagnostics = _draw(chart, chains, tuning, budget, restart < RESTARTS, progress)
+        if diagnostics.converged or tuning.gradients > budget:
+            break
+        walkers = chart.decode(chains.point)
+        centre = (walkers.factors @ dagger(walkers.factors)).mean(axis=0)
+        tuning.duration *= 2
+    return draws, diagnostics
+
+
+def _draw(
+    chart: Chart, chains: Chains, tuning: Tuning, budget: int, may_stall: bool, progress: Progress
+) -> tuple[np.ndarray, Diagnostics]:
+    xp, d = namespace(chains.point), len(chart.basis)
+    basis = chart.likelihood.device.put(chart.basis)
+    draws: list[Array] = []
+    watched: list[Array] = []
+    stride, target, lengthened = 1, 100, 0
+    while True:
+        while len(watched) < target:
+            chains.advance(tuning)
+            lower = chart.triangle(chains.point)[0]
+            state = lower @ dagger(lower)
+            state = state / trace(state)[:, None, None]
+            if len(watched) % stride == 0:
+                draws.append(pack(basis @ state @ dagger(basis)))
+            watched.append(_monitors(state))
+            if len(draws) * CHAINS * d * d > MAX_STORED:
+                draws, stride = draws[::2], 2 * stride
+            if progress:
+                progress(f"sampling: {len(watched)} of at least {target} draws a chain")
+        series = to_numpy(xp.stack(watched, axis=-1)).swapaxes(0, 1)
+        r_hat, effective = diagnose(
+            series[len(chart.follow) == 1 :]
+        )  # a pure state's purity is constant
+        diagnostics = Diagnostics(float(r_hat.max()), float(effective.min()), tuning.gradients)
+        stalled = may_stall and target >= 400 and effective.min() < target / 10
+        if diagnostics.converged or stalled or tuning.gradients > budget:
+            return to_numpy(xp.stack(draws, axis=1)), diagnostics
+        if effective.min() < 0.2 * CHAINS * target and lengthened < 3 and tuning.leaps < MAX_LEAPS:
+            tuning.duration *= 1.5
+            lengthened += 1
+        target = int(target * np.clip(EFFECTIVE_DRAWS / effective.min(), 1.1, 2))
+
+
+def _monitors(states: Array) -> Array:
+    """Purity, the first and last populations, and two coherences of the leading eigenvector."""
+    xp, d = namespace(states), states.shape[-1]
+    flat = states.reshape((states.shape[0], -1))
+    populations = xp.real(xp.linalg.diagonal(states))
+    parts = [xp.real(xp.vecdot(flat, flat))[:, None], populations[:, :3], populations[:, -1:]]
+    return xp.concat([*parts, xp.real(flat[:, 1:2]), xp.imag(flat[:, d - 1 : d])], axis=1)
