@@ -111,6 +111,16 @@ def test_short_circuits_keep_their_budget(rng, coupling):
         assert used <= set(coupling)
 
 
+@pytest.mark.parametrize(
+    ("dynamic", "limit", "dropped"), [(True, 1, True), (True, 50, False), (False, 1, False)]
+)
+def test_dropping_dynamic_is_reported(rng, dynamic, limit, dropped):
+    circuits = km.to_circuits(generic(rng, 2, 1), dynamic, limit, rng, effort=0.01)
+    assert circuits.dynamic_dropped == circuits.figures()["dynamic_dropped"] == dropped
+    assert any("are static" in note for note in circuits.notes()) == dropped
+    assert bool(circuits.encoder.num_clbits) == (dynamic and not dropped)
+
+
 def test_hydrogen_takes_four_cnots(data):
     result = km.compress(np.load(data / "states/h2-train.npy"), 1, rng=0)
     circuits = km.to_circuits(result, max_cnots=4, rng=0)

@@ -4,7 +4,8 @@ import reference as ref
 from scipy.linalg import expm
 
 import ketmix as km
-from ketmix.compression import objective
+from ketmix.compression import objective, solver
+from ketmix.compression.problem import Problem, pose
 from ketmix.compression.surface import Surface
 from ketmix.compression.training import Exponential
 from ketmix.core.arrays import Device
@@ -109,11 +110,17 @@ def test_fixed_sides_are_optimal_for_each_other(rng):
         assert ref.is_channel(again.encoder.kraus)
 
 
-def test_a_decoder_grows_when_it_needs_more_operators():
-    """Two independent phase sources, each with its own latent qubit, need four."""
-    single = km.sources.phase(2).terms[0].before[:, 0]
-    result = km.compress([np.kron(a, b) for a in single for b in single], 2, rng=0)
-    assert result.fidelity >= 0.75**2 - 1e-7
+def test_a_decoder_grows_while_its_operators_are_in_use(rng, monkeypatch):
+    """No small source is known to need more than two, so here every operator counts as used."""
+    kets = ref.kets(rng, 8, 8, 0.5)
+    monkeypatch.setattr(solver, "ALL_DECODERS_BELOW", 0)
+    plain = km.compress(kets, 2, 2, 3, rng=0, cross_validate=False)
+    monkeypatch.setattr(solver, "UNUSED_OPERATOR", 0)
+    grown = km.compress(kets, 2, 2, 3, rng=0, cross_validate=False)
+    assert grown.steps > plain.steps
+    assert grown.fidelity == pytest.approx(plain.fidelity, abs=1e-7)
+    monkeypatch.setattr(solver, "DECODER_BUDGET", 1)
+    assert "reduced family" in km.compress(kets, 2, 2, 3, rng=0, cross_validate=False).stop
 
 
 def test_a_reduced_search_says_so(rng):
@@ -133,7 +140,7 @@ def test_a_small_sample_is_flagged_and_held_out(rng):
     result = km.compress(kets[:20], 2, rng=0)
     assert result.small_sample
     assert "too small" in repr(result)
-    assert abs(result.held_out.mean - result.score(kets[20:])) < 3 * result.held_out.stderr
+    assert abs(result.held_out.mean - result.score(kets[20:])) < 2 * result.held_out.stderr
     assert result.held_out.mean < result.fidelity - 0.03
     assert result.score(kets[20:]) > km.keep_and_reset(kets[:20], 2).score(kets[20:]) - 0.03
 
@@ -146,6 +153,25 @@ def test_training_reaches_the_optimum_with_a_curve(rng):
     assert trained.curves.shape == (2, 150)
     assert np.isclose(trained.curves[:, -1], 1 - trained.score(kets[:10])).any()
     assert not trained.converged
+
+
+def test_the_spectral_bound_sums_the_largest_eigenvalues(rng):
+    kets = ref.kets(rng, 5, 8)
+    sums = np.linalg.eigvalsh(kets.T @ kets.conj() / 5)[::-1].cumsum()
+    problem = pose(km.Ensemble(kets), 2)
+    assert [problem.spectral_bound(m) for m in range(1, 9)] == pytest.approx(sums, abs=1e-12)
+    assert km.keep_and_reset(kets, 1).upper_bound == pytest.approx(sums[1], abs=1e-12)
+
+
+def test_a_violated_bound_is_an_error(monkeypatch):
+    monkeypatch.setattr(Problem, "bound", 0.4 - 1e-6)
+    with pytest.raises(RuntimeError, match="above its proved bound"):
+        km.compress(km.sources.haar(2), 1, rng=0)
+
+
+def test_a_channel_given_to_few_digits_does_not_violate_the_bound():
+    decoder = km.Channel(np.eye(4, 2)[None] * (1 + 1e-7))
+    assert km.best_encoder(np.eye(4), decoder, rng=0).fidelity == pytest.approx(0.5, abs=1e-6)
 
 
 def test_a_seed_fixes_the_result(rng):

@@ -1,1 +1,1 @@
-"""What is proved about a compression problem, and the narrowest ways to solve it."""
+"""What is proved about a compression problem."""

@@ -17,8 +17,10 @@ from ketmix.core.printing import rounded_up
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, attributes, reading_figures
 
-MAX_SPAN = 8
-MAX_EXTENDED_SPAN = 4
+MAX_SPAN, MAX_EXTENDED_SPAN = 8, 4
+"""The largest span for each level. Their s^4 and 5 s^6 unknowns then number 4,096 and 20,480."""
+TRANSPOSE_WEIGHT = 100
+"""A generous allowance for how many times an entry of a `transposes` multiplier is summed."""
 ROUNDING = 1e-12
 """Added to a bound for each unit of the numbers that went into it."""
 
@@ -52,7 +54,7 @@ class Dual(Recordable, kind="dual point"):
         if s > (MAX_EXTENDED_SPAN if self.transposes else MAX_SPAN) or (self.transposes and m != 2):
             raise ValueError(f"no relaxation has a span of {s} for k = {shape.k}")
         total = np.pad(pack(relaxation.objective_matrix(project(source.terms, basis))), (0, s * s))
-        size = 1.0 + sum(100 * abs(part).max() for part in self.transposes)
+        size = 1.0 + sum(TRANSPOSE_WEIGHT * abs(part).max() for part in self.transposes)
         inequalities = relaxation.inequalities(shape, self.filters.real)
         for inequality, multiplier in zip(inequalities, self.multipliers, strict=True):
             positive = pack(_positive(multiplier))
@@ -102,6 +104,10 @@ class Certificate(Result, Recordable, kind="certificate"):
 
     dual: what proves the bound, or None where the spectral bound is the better one.
     origin: the method and its version.
+
+    >>> certificate = km.certify(km.sources.haar(4), k=1)
+    >>> certificate.method, round(certificate.verify(), 6)
+    ('spectral', 0.125)
     """
 
     source: Source
@@ -120,7 +126,7 @@ class Certificate(Result, Recordable, kind="certificate"):
         """Derive the bound again from the source. Raises `ValueError` if it is not proved."""
         try:
             if self.dual is None:
-                proved = spectral_bound(self.source, self.architecture)
+                proved = rounded_spectral_bound(self.source, self.architecture)
             else:
                 proved = self.dual.bound(self.source, self.architecture)
         except (ValueError, IndexError, AttributeError, TypeError) as error:
@@ -174,5 +180,6 @@ class Certificate(Result, Recordable, kind="certificate"):
         return certificate
 
 
-def spectral_bound(source: Source, shape: Architecture) -> float:
+def rounded_spectral_bound(source: Source, shape: Architecture) -> float:
+    """`Problem.bound`, with the allowance for rounding that a proof needs."""
     return min(pose(source, 2**shape.k).bound + ROUNDING, 1.0)

@@ -3,6 +3,15 @@
 The unknowns are the round trip's Choi matrix J (input first) and Y = decoder(identity), on a
 span of dimension s. Each inequality is a real sparse matrix that takes the two, flattened and
 joined, to a flattened matrix that must be positive. Such a map acts on `pack`ed matrices too.
+
+The first level is the semidefinite program
+
+    maximise tr(C J)  over  J >= 0 (s^2, s^2), Y >= 0 (s, s),  with  tr_out J = I,  tr Y = m,
+    J <= m I (x) Y,    -I (x) Y <= J^(T_in) <= I (x) Y,
+    J_f <= m I (x) tr_in J_f  for J_f = (f (x) I) J (f (x) I), and likewise on the output,
+
+for each diagonal filter f. The last line is the reduction criterion for Schmidt number m. The
+comments in `inequalities` derive each line, and the two that limits on the ancillas add.
 """
 
 from typing import Any

@@ -16,9 +16,22 @@ from ketmix.compression.problem import project
 from ketmix.core.ensemble import Source
 from ketmix.core.linalg import pack, unpack
 
+# Heuristics for speed. `Dual.bound` charges every error, so none of them can make a bound false.
+ACCURACY = 1e-9
+"""SCS's tolerance, set below any gap that `certify` asks for so that `certify` decides the end."""
+SMALL_SPAN, SMALL_ITERATIONS, LARGE_ITERATIONS, SECOND_ITERATIONS = 4, 500, 200, 150
+"""SCS's iterations between looks at the bound: fewer where each costs more."""
+LEAST_WEIGHT = 1e-3
+"""The floor on a relative eigenvalue in `_stretch`, which keeps the scaling well conditioned."""
+
 
 def hermitian_cone(size: int) -> Any:
-    """The orthogonal map from a `pack`ed matrix to SCS's complex semidefinite cone."""
+    """The orthogonal map from a `pack`ed matrix to SCS's complex semidefinite cone.
+
+    That cone holds the lower triangle by columns: each diagonal entry, then sqrt 2 times the real
+    and imaginary parts of those below it. The map is (size^2, size^2). Embedding R + iI as the real
+    [[R, -I], [I, R]] instead makes SCS take 1.7 to 1.9 times as long (benchmarks/libraries.py).
+    """
     from scipy import sparse
 
     columns, rows = np.triu_indices(size)
@@ -72,13 +85,13 @@ class _Program:
         solver = scs.SCS(
             data,
             {"z": count, "cs": sizes},
-            eps_abs=1e-9,
-            eps_rel=1e-9,
+            eps_abs=ACCURACY,
+            eps_rel=ACCURACY,
             max_iters=iterations,
             verbose=False,
         )
         while True:
-            solution = solver.solve()
+            solution = _checked(solver.solve())
             equal, *parts = np.split(solution["y"], np.cumsum([count, *np.square(sizes)])[:-1])
             yield (
                 equal,
@@ -86,6 +99,20 @@ class _Program:
             )
             if solution["info"]["iter"] < iterations:
                 return
+
+
+def _checked(solution: dict[str, Any]) -> dict[str, Any]:
+    """SCS takes Ctrl-C for itself, and reports that and its failures only by status and NaNs."""
+    import scs
+
+    if solution["info"]["status_val"] == scs.SIGINT:
+        raise KeyboardInterrupt
+    if not np.isfinite(solution["y"]).all():
+        raise RuntimeError(
+            f"SCS ended with status {solution['info']['status']!r} and no dual point, though the "
+            "relaxation always has one; please report this"
+        )
+    return solution
 
 
 def _gain(source: Source, basis: np.ndarray) -> np.ndarray:
@@ -99,13 +126,14 @@ def _stretch(filters: np.ndarray, *signs: int) -> np.ndarray:
     A decoder seldom gives what the source seldom sends. Scaling those entries up, and the encoder's
     for the same states down, saves most of the iterations.
     """
-    scales = reduce(np.kron, [filters[-1].clip(1e-3) ** (sign / 4) for sign in signs])
+    scales = reduce(np.kron, [filters[-1].clip(LEAST_WEIGHT) ** (sign / 4) for sign in signs])
     return np.outer(scales, scales)
 
 
 def first_level(
     source: Source, shape: Architecture, basis: np.ndarray, filters: np.ndarray
 ) -> Iterator[Dual]:
+    """Ever better dual points of the program in `relaxation`, on the (d, s) `basis`."""
     from scipy import sparse
 
     s = basis.shape[1]
@@ -122,13 +150,16 @@ def first_level(
         [joint, outer, *[joint] * 5],
         sparse.diags_array(1 / np.append(joint, outer)),
     )
-    for equal, found in program.multipliers(500 if s <= 4 else 200):
+    for equal, found in program.multipliers(
+        SMALL_ITERATIONS if s <= SMALL_SPAN else LARGE_ITERATIONS
+    ):
         yield Dual(basis, filters, tuple(found[2:]), unpack(equal[:-1]))
 
 
 def second_level(
     source: Source, shape: Architecture, basis: np.ndarray, filters: np.ndarray
 ) -> Iterator[Dual]:
+    """Ever better dual points of that program with the conditions in `extension` added."""
     from scipy import sparse
 
     extension = Extension(basis.shape[1])
@@ -146,7 +177,7 @@ def second_level(
         [stretch, np.tile(stretch, (2, 2))] * (len(blocks) // 2),
         sparse.diags_array(np.tile(1 / stretch.ravel(), 5)) @ symmetric,
     )
-    for equal, found in program.multipliers(150):
+    for equal, found in program.multipliers(SECOND_ITERATIONS):
         yield Dual(
             basis, filters, tuple(found[len(blocks) :]), equal, tuple(found[2 : len(blocks)])
         )

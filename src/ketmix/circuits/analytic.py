@@ -8,6 +8,7 @@ from ketmix.circuits.simulate import simulate
 from ketmix.core.linalg import complete, dagger
 
 BLOCK_ERROR = 1e-9
+"""The Frobenius error allowed in one unitary: a twentieth of `exact.TOLERANCE`."""
 
 
 def estimated_cnots(inputs: int, width: int) -> int:

@@ -1,8 +1,9 @@
 """From a compression result to circuits."""
 
 import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,8 +21,13 @@ from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.origin import seeded
 
-MAX_CNOTS = 50_000
-MAX_SHORT_QUBITS = 10
+Coupling: TypeAlias = Iterable[Sequence[int]]
+"""(control, target) pairs, which is also what a Qiskit `CouplingMap` iterates over."""
+
+MAX_CNOTS, MAX_SHORT_QUBITS = 50_000, 10
+"""Chosen limits on the work of building and simulating an exact circuit, and a short one."""
+UNUSED_WEIGHT, PRUNING_LOSS = 1e-7, 1e-8
+"""Kraus operators this light are dropped, if the fidelity moves by a tenth of the promised 1e-7."""
 
 
 def to_circuits(
@@ -30,17 +36,25 @@ def to_circuits(
     max_cnots: int | None = None,
     rng: Seed = None,
     *,
-    coupling: Any = None,
+    coupling: Coupling | None = None,
     effort: float = 1.0,
     progress: Progress = None,
 ) -> Circuits:
     """Circuits for a result's encoder and decoder, each simulated before it is returned.
 
-    dynamic: use one ancilla, measured and reused, with gates that depend on the outcomes.
+    dynamic: use one ancilla, measured and reused, with gates that depend on the outcomes. Short
+        circuits are always static: the result then sets `dynamic_dropped` and has a note.
     max_cnots: the most CNOTs in either circuit. If exact circuits need more, short ones are
         optimised for the round trip's fidelity, with a search that `effort` scales.
     coupling: with `max_cnots`, the (control, target) pairs that may share a CNOT, or a Qiskit
         `CouplingMap`.
+
+    An exact circuit U has tr_discarded U (rho (x) |0><0|) U^dagger = sum_j K_j rho K_j^dagger, for
+    the channel's Kraus operators K, (count, d_out, d_in).
+
+    >>> result = km.compress(km.sources.phase(2), k=1, rng=0)
+    >>> round(km.to_circuits(result, rng=0).fidelity, 6)
+    0.75
     """
     checks.instance("result", result, Compression, "a result of compress")
     checks.extra("qiskit", "circuits")
@@ -58,7 +72,8 @@ def to_circuits(
             circuits = _exact(result, dynamic, rng, progress)
             if max(circuits.cnots) <= limit:
                 return circuits
-        return _short(result, limit, coupling, rng, effort, progress)
+        circuits = _short(result, limit, coupling, rng, effort, progress)
+        return replace(circuits, dynamic_dropped=bool(dynamic))
 
 
 def _exact(
@@ -74,8 +89,8 @@ def _exact(
                 "ask for a short circuit with max_cnots (--max-cnots on the command line)"
             )
     # What is left of an operator that the solver drove to zero can cost a whole ancilla.
-    pruned = [channel.minimal(1e-7) for channel in channels]
-    if abs(average_fidelity(result.source.terms, *pruned) - result.fidelity) > 1e-8:
+    pruned = [channel.minimal(UNUSED_WEIGHT) for channel in channels]
+    if abs(average_fidelity(result.source.terms, *pruned) - result.fidelity) > PRUNING_LOSS:
         pruned = [channel.minimal() for channel in channels]
     circuits = []
     for role, channel in zip(ROLES, pruned, strict=True):
@@ -88,7 +103,7 @@ def _exact(
 def _short(
     result: Compression,
     cnots: int,
-    coupling: Any,
+    coupling: Coupling | None,
     rng: np.random.Generator,
     effort: float,
     progress: Progress,
@@ -120,7 +135,7 @@ def _short(
     return _verified(result, circuits, [Channel(encoder), Channel(decoder)])
 
 
-def _pairs(coupling: Any, n: int, width: int) -> list[Pair]:
+def _pairs(coupling: Coupling | None, n: int, width: int) -> list[Pair]:
     if coupling is None:
         return list(itertools.combinations(range(width), 2))
     edges = checks.nonnegative_array("coupling", list(coupling))

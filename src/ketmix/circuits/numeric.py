@@ -9,7 +9,15 @@ from ketmix.circuits.ansatz import Ansatz, least_squares
 from ketmix.core.linalg import dagger, nearest_isometry
 
 MAX_PARAMETERS = 1600
+"""A chosen limit on the work: each step solves a dense system of about this size."""
 EXACT = 1e-19
+"""The squared residual of a fit: a distance of 3e-10, well inside `exact.TOLERANCE`."""
+SLACKS = 0, 0, 0.02, 0.04, 0.08, 0.15, 0.3
+"""Each attempt's extra CNOTs, as a share of the fewest: a CNOT brings four angles."""
+TIGHT_UP_TO = 20
+"""Larger circuits skip the attempts without slack."""
+STEPS, STALL = 120, 0.01
+"""Heuristics for giving up on a layout: the most steps, and the least gain in two of them."""
 
 
 def parameters(count: int, output_dim: int, input_dim: int) -> int:
@@ -45,7 +53,7 @@ def fit(kraus: np.ndarray, most: int, rng: np.random.Generator) -> Ansatz | None
         p for p in itertools.combinations(range(width), 2) if 2 ** p[0] < min(input_dim, output_dim)
     ]
     needed = math.ceil(parameters(*kraus.shape) / 4) - 1
-    for slack in (0, 0, 0.02, 0.04, 0.08, 0.15, 0.3)[2 * (needed > 20) :]:
+    for slack in SLACKS[2 * (needed > TIGHT_UP_TO) :]:
         if (size := math.ceil(needed * (1 + slack))) > most:
             break
         rounds = (rng.permutation(len(pairs)) for _ in itertools.count())
@@ -53,7 +61,9 @@ def fit(kraus: np.ndarray, most: int, rng: np.random.Generator) -> Ansatz | None
             pairs[i] for i in itertools.islice(itertools.chain.from_iterable(rounds), size)
         )
         start = Ansatz.random(width, layout, rng)
-        ansatz, error, _ = least_squares(start, lambda a: aligned(a)[1], jacobian, 120, EXACT, 0.01)
+        ansatz, error, _ = least_squares(
+            start, lambda a: aligned(a)[1], jacobian, STEPS, EXACT, STALL
+        )
         if error <= EXACT:
             return ansatz
     return None

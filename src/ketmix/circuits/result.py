@@ -1,13 +1,17 @@
 """What `to_circuits` returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ketmix.circuits.simulate import Run
 from ketmix.compression.result import Compression
 from ketmix.core import checks
+from ketmix.core.ensemble import SourceLike
 from ketmix.core.printing import fidelity_text
 from ketmix.core.results import Question, Result, Summary, attributes
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
 
 ROLES = ("encoder", "decoder")
 
@@ -22,13 +26,19 @@ class Circuits(Result):
     runs: the simulation of each circuit.
     compression: the channels that the circuits were simulated to be, and their fidelity.
     optimum: the fidelity of the result that the circuits were made for.
+    dynamic_dropped: whether dynamic circuits were asked for, and short static ones made instead.
+
+    >>> circuits = km.to_circuits(km.keep_and_reset(np.eye(4)[:2], 1), rng=0)
+    >>> circuits.qasm("decoder").splitlines()[0]
+    'OPENQASM 3.0;'
     """
 
-    encoder: Any
-    decoder: Any
+    encoder: "QuantumCircuit"
+    decoder: "QuantumCircuit"
     runs: tuple[Run, ...]
     compression: Compression
     optimum: float
+    dynamic_dropped: bool = False
 
     @property
     def fidelity(self) -> float:
@@ -43,11 +53,11 @@ class Circuits(Result):
     def depth(self) -> tuple[int, ...]:
         return tuple(run.depth for run in self.runs)
 
-    def score(self, source: Any) -> float:
+    def score(self, source: SourceLike) -> float:
         """The circuits' average fidelity on other states."""
         return self.compression.score(source)
 
-    def round_trip(self) -> Any:
+    def round_trip(self) -> "QuantumCircuit":
         """One circuit that encodes, resets every qubit but the latent ones, and decodes."""
         from qiskit import QuantumCircuit
 
@@ -85,7 +95,7 @@ class Circuits(Result):
     takes = "test"
 
     def figures(self) -> dict[str, Any]:
-        return attributes(self, "fidelity optimum") | {
+        return attributes(self, "fidelity optimum dynamic_dropped") | {
             role: {"qubits": getattr(self, role).num_qubits, **attributes(run, "cnots depth")}
             for role, run in zip(ROLES, self.runs, strict=True)
         }
@@ -107,4 +117,9 @@ class Circuits(Result):
         ]
 
     def notes(self) -> list[str]:
-        return self.compression.notes()
+        dropped = (
+            "These circuits are static, though dynamic ones were asked for. Only exact circuits "
+            "can be dynamic, and the limit on CNOTs or the coupling called for short ones. For "
+            "dynamic circuits, raise the limit or leave it out, and give no coupling."
+        )
+        return [dropped] * self.dynamic_dropped + self.compression.notes()

@@ -9,6 +9,7 @@ from ketmix.circuits.ansatz import apply
 from ketmix.core.channel import Channel, minimal_kraus
 
 FUSED_WIRES = 4
+"""Gates are multiplied together on up to this many wires. It changes only the speed."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +17,21 @@ from ketmix.core import checks
 from ketmix.core.arrays import Device, find_device, serial_blas
 from ketmix.core.channel import Channel, minimal_kraus
 from ketmix.core.checks import Progress, Seed
-from ketmix.core.ensemble import Ensemble, Source, as_source
+from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_source
+from ketmix.core.fields import SLACK
 from ketmix.core.linalg import dagger, eigh_descending
 from ketmix.core.origin import Origin, seeded
 
 FOLD_TOLERANCE, FOLD_EFFORT = 3e-3, 0.5
 """A fold's fit stops early, to save work. What that loses goes into the held-out figure's error."""
+SERIAL_DIM = 16
+"""Up to this dimension BLAS gets one thread, since the products are too small to share."""
+UNUSED_WEIGHT = 1e-9
+"""A decoder's Kraus operator this light is the solver's residue. The fidelity is found after."""
 
 
 def compress(
-    source: Any,
+    source: SourceLike,
     k: int,
     encoder_ancillas: int | None = None,
     decoder_ancillas: int | None = None,
@@ -39,12 +43,20 @@ def compress(
     device: str = "cpu",
     progress: Progress = None,
 ) -> Compression:
-    """The encoder and decoder that best carry `source` through `k` qubits.
+    """The encoder E and decoder D that best carry `source` through `k` qubits.
 
-    They maximise the average of <psi| decoder(encoder(psi)) |psi>. The ancillas default to
-    (k, n), which always reach the optimum (Theorem 3.4). `architecture` sets them by name instead:
-    "conventional", "isometric", "goldilocks" or "zeta-qvae". For a finite source the result has
-    a held-out fidelity too, unless `cross_validate` is false.
+    They maximise F = sum_x p_x <psi_x| D(E(psi_x)) |psi_x>, or for density matrices the
+    entanglement fidelity. `source` is (N, d) kets, (N, d, d) density matrices or a `Source`, with
+    d = 2^n. The Kraus operators of E are (count, 2^k, d), and those of D are (count, d, 2^k).
+
+    The ancillas default to (k, n), which always reach the optimum (Theorem 3.4 of the compression
+    paper). `architecture` sets them by name instead: "conventional", "isometric", "goldilocks" or
+    "zeta-qvae". For a finite source the result has a held-out fidelity too, unless
+    `cross_validate` is false.
+
+    >>> result = km.compress(km.sources.haar(2), k=1, rng=0)
+    >>> round(result.fidelity, 6), round(result.upper_bound, 6)
+    (0.4, 0.5)
     """
     source = as_source("source", source)
     shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture)
@@ -52,7 +64,7 @@ def compress(
     checks.instance("method", method, Solver | Training, "a Solver or a Training")
     rng, origin = seeded("training" if isinstance(method, Training) else "solver", rng)
     place = find_device(device)
-    with serial_blas(source.dim <= 16):
+    with serial_blas(source.dim <= SERIAL_DIM):
         problem = pose(source, 2**shape.k)
         if isinstance(method, Training):
             *pair, curves, steps = train(source, shape, method, rng, place, progress)
@@ -85,21 +97,59 @@ def with_held_out(
         problem, quick = pose(states, 2**shape.k), Solver(1, FOLD_TOLERANCE, effort)
         return _channels(problem, shape, Search(problem, shape, quick, rng, place, None).both())
 
-    with serial_blas(result.source.dim <= 16):
+    with serial_blas(result.source.dim <= SERIAL_DIM):
         return replace(result, held_out=held_out.cross_validate(result, fit, rng, progress))
 
 
 def compress_each_k(
-    source: Any, rng: Seed = None, *, skip: Collection[int] = (), **options: Any
+    source: SourceLike,
+    rng: Seed = None,
+    *,
+    skip: Collection[int] = (),
+    encoder_ancillas: int | None = None,
+    decoder_ancillas: int | None = None,
+    architecture: str | None = None,
+    method: Solver | Training | None = None,
+    cross_validate: bool = True,
+    device: str = "cpu",
+    progress: Progress = None,
 ) -> list[Compression]:
-    """`compress` with `options` for k = 1, 2, ... but those in `skip`, until nothing is lost."""
+    """`compress` for k = 1, 2, ... but those in `skip`, until 2^k holds the span or k = n - 1.
+
+    The other arguments are those of `compress`.
+
+    >>> [round(r.fidelity, 4) for r in km.compress_each_k(km.sources.haar(3), rng=0)]
+    [0.1667, 0.3333]
+    """
     source, rng = as_source("source", source), checks.generator(rng)
     last = min(checks.qubits("source", source.dim) - 1, (pose(source, 2).span - 1).bit_length())
-    return [compress(source, k, rng=rng, **options) for k in range(1, last + 1) if k not in skip]
+    return [
+        compress(
+            source,
+            k,
+            encoder_ancillas,
+            decoder_ancillas,
+            rng,
+            architecture=architecture,
+            method=method,
+            cross_validate=cross_validate,
+            device=device,
+            progress=progress,
+        )
+        for k in range(1, last + 1)
+        if k not in skip
+    ]
 
 
-def keep_and_reset(source: Any, k: int) -> Compression:
-    """Appendix H's construction: keep the average state's top 2^k eigenvectors, reset the rest."""
+def keep_and_reset(source: SourceLike, k: int) -> Compression:
+    """Keep the average state's top 2^k eigenvectors and reset the rest, with no search.
+
+    With P the projector on them, rho goes to P rho P + tr((I - P) rho) |v><v|, where v is the best
+    kept state to reset to (Appendix H of the compression paper). Shapes are as for `compress`.
+
+    >>> round(km.keep_and_reset(np.eye(4), 1).fidelity, 6)
+    0.5
+    """
     source = as_source("source", source)
     shape = choose(source.dim, k, name="isometric")
     problem = pose(source, 2**shape.k)
@@ -111,9 +161,16 @@ def keep_and_reset(source: Any, k: int) -> Compression:
 
 
 def best_decoder(
-    source: Any, encoder: Channel, decoder_ancillas: int | None = None, rng: Seed = None
+    source: SourceLike, encoder: Channel, decoder_ancillas: int | None = None, rng: Seed = None
 ) -> Compression:
-    """The best decoder for a fixed `encoder` (Appendix G)."""
+    """The decoder D that maximises `compress`'s F for a fixed `encoder`, (count, 2^k, d).
+
+    This is the problem of Appendix G of the compression paper.
+
+    >>> drop_a_qubit = km.Channel(np.eye(4).reshape(2, 2, 4))
+    >>> round(km.best_decoder(km.sources.haar(2), drop_a_qubit, rng=0).fidelity, 6)
+    0.4
+    """
     source = as_source("source", source)
     count, k = _fixed("encoder", encoder, source.dim)
     n = checks.qubits("source", source.dim)
@@ -129,9 +186,14 @@ def best_decoder(
 
 
 def best_encoder(
-    source: Any, decoder: Channel, encoder_ancillas: int | None = None, rng: Seed = None
+    source: SourceLike, decoder: Channel, encoder_ancillas: int | None = None, rng: Seed = None
 ) -> Compression:
-    """The best encoder for a fixed `decoder`."""
+    """The encoder E that maximises `compress`'s F for a fixed `decoder`, (count, d, 2^k).
+
+    >>> add_a_qubit = km.Channel(np.eye(4, 2)[None])
+    >>> round(km.best_encoder(km.sources.haar(2), add_a_qubit, rng=0).fidelity, 6)
+    0.4
+    """
     source = as_source("source", source)
     count, k = _fixed("decoder", decoder, source.dim)
     shape = choose(source.dim, k, encoder_ancillas, count + checks.qubits("source", source.dim) - k)
@@ -187,7 +249,7 @@ def _channels(
     height = solution.blocks[-1][1] if turn else 1
     frame = _latent_frame(problem, decoder[..., :height])
     decoder[..., :height] = decoder[..., :height] @ frame
-    lifted = Channel(problem.basis @ Channel(decoder).minimal(1e-9).kraus)
+    lifted = Channel(problem.basis @ Channel(decoder).minimal(UNUSED_WEIGHT).kraus)
     return [_encoder(problem, shape, solution, frame), lifted]
 
 
@@ -203,7 +265,17 @@ def _result(
     """A result whose fidelity is measured afresh, on the final channels and the source as given."""
     encoder, decoder = pair
     fidelity = objective.average_fidelity(source.terms, encoder, decoder)
-    bound = max(problem.bound, fidelity)
+    bound = _checked_bound(problem.bound, fidelity)
     return Compression(
         source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps, origin=origin
     )
+
+
+def _checked_bound(bound: float, fidelity: float) -> float:
+    """The spectral bound, raised to the fidelity only if rounding alone separates them."""
+    if not fidelity <= bound + SLACK:
+        raise RuntimeError(
+            f"the fidelity {fidelity!r} is above its proved bound, {bound!r}, so one of them is "
+            "wrong; please report this"
+        )
+    return max(bound, fidelity)

@@ -1,4 +1,4 @@
-"""The (n, k, n_B, n_E) architectures of Definition 3.1."""
+"""The (n, k, n_B, n_E) architectures of Definition 3.1 of the compression paper."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,13 +13,23 @@ NAMED = {
     "goldilocks": lambda n, k: (k, n),
     "zeta-qvae": lambda n, k: (n + 2 * k, 2 * n + k),
 }
-"""Table 1: the encoder's and decoder's ancillas under each name."""
+"""Table 1 of the compression paper: the encoder's and decoder's ancillas under each name."""
 
 MAX_ANCILLAS = 100
+"""A guard against absurd input, far above any count that can help."""
 
 
 @dataclass(frozen=True)
 class Architecture(Recordable, kind="architecture"):
+    """n qubits go through k, with n_B `encoder_ancillas` and n_E `decoder_ancillas`.
+
+    The encoder has at most 2^(n + n_B - k) Kraus operators, and the decoder 2^(k + n_E - n).
+
+    >>> shape = Architecture(3, 1, 1, 3)
+    >>> shape.encoder_operators, shape.decoder_operators
+    (8, 2)
+    """
+
     n: int
     k: int
     encoder_ancillas: int

@@ -1,12 +1,17 @@
 """The average fidelity of a round trip, and its gradient.
 
+    F = sum_x p_x sum_ij |tr(rho_x D_i E_j)|^2,
+
+for Kraus operators E_j (m, s) and D_i (s, m), on a span of dimension s. This is the entanglement
+fidelity, and for pure states it is the average of <psi| D(E(psi)) |psi>.
+
 An encoder is held as one isometry (batch, rows, s): its Kraus operators stacked, in `Blocks` of
 equal height. A decoder is (batch, operators * s, m). The fidelity is a quadratic form in each, so
 with G its gradient with respect to the conjugate of either isometry X, it equals Re <X, G>.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +28,10 @@ Gradients: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 CHUNK = 2**20
 """Amplitudes held at a time."""
+MAX_MOMENT_SPAN = 32
+"""The moment matrix has s^4 entries, which is `CHUNK` at this span."""
+TERM_OVERHEAD = 1e6
+"""A rough price, in multiplications, for the Python calls that each term of states takes."""
 
 
 def row_ranges(blocks: Blocks) -> Iterator[tuple[slice, int, int]]:
@@ -116,21 +125,25 @@ def moment_gradients(transposed: Array, encoder: Array, decoder: Array) -> tuple
 
 
 def work(vectors: int, s: int, blocks: Blocks, decoders: int) -> tuple[float, float]:
-    """Rough multiplications for one gradient: from `vectors` states, and from the moment matrix."""
+    """Rough multiplications for one gradient: from `vectors` states, and from the moment matrix.
+
+    The leading terms count the matrix products. The terms 40, 2000 and 60 are rough prices for
+    moving data. They steer the budgets and the choice of kernel, and enter no fidelity.
+    """
     rows, m = sum(count * height for count, height in blocks), blocks[0][1]
     shared = 5 * (rows * s**2 + decoders * s * m**2)
     states = vectors * (2 * s * (rows + decoders * m) + 6 * decoders * rows + 40 * rows + 2000)
     moment = blocks[0][0] * decoders * s**2 * (s**2 + 3 * m + 60)
-    return shared + states, shared + moment if len(blocks) == 1 and s <= 32 else np.inf
+    return shared + states, shared + moment if len(blocks) == 1 and s <= MAX_MOMENT_SPAN else np.inf
 
 
 def gradients(
-    terms: list[Term], blocks: Blocks, decoders: int, device: Device, dtype: Any
+    terms: list[Term], blocks: Blocks, decoders: int, device: Device, dtype: type
 ) -> Gradients:
     """Whichever way to the gradients is cheaper, with its data on `device`."""
     vectors = sum(term.before.shape[0] * term.before.shape[1] for term in terms)
     from_states, from_moment = work(vectors, terms[0].before.shape[-1], blocks, decoders)
-    if from_moment < from_states + 1e6 * len(terms):
+    if from_moment < from_states + TERM_OVERHEAD * len(terms):
         transposed = device.put(moment_matrix(terms).T.astype(dtype))
         return lambda encoder, decoder: moment_gradients(transposed, encoder, decoder)
     real = np.finfo(dtype).dtype

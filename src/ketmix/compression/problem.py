@@ -38,8 +38,19 @@ class Problem:
 
     @property
     def bound(self) -> float:
-        """s_m of Theorem H.2, which no encoder and decoder exceed."""
-        return float(1 - self.spectrum[self.latent :].sum())
+        """The spectral bound at this problem's own latent dimension."""
+        return self.spectral_bound(self.latent)
+
+    def spectral_bound(self, m: int) -> float:
+        """s_m = 1 - sum_(i > m) lambda_i, over the average state's eigenvalues, largest first.
+
+        No round trip through dimension m has a higher fidelity (Theorem H.2 of the compression
+        paper). It holds for any m, whichever the problem was posed with.
+
+        >>> round(pose(km.sources.haar(3), 2).spectral_bound(4), 9)
+        0.5
+        """
+        return float(1 - self.spectrum[m:].sum())
 
 
 def pose(source: Source, latent: int) -> Problem:

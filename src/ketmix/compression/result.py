@@ -10,7 +10,7 @@ import numpy as np
 from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.core.channel import Channel
-from ketmix.core.ensemble import Ensemble, Source, as_ensemble, as_source
+from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_ensemble, as_source
 from ketmix.core.fields import SLACK, Fields, close
 from ketmix.core.origin import Origin
 from ketmix.core.printing import decimals, fidelity_text, plus_minus, rounded_up
@@ -19,6 +19,8 @@ from ketmix.core.results import Question, Result, Summary, attributes, reading_f
 
 RESCORING_WORK, RESCORING_VECTORS = 2**27, 2**16
 """The most multiplications, and vectors, for which loading finds the fidelity again."""
+NOTABLE_GAP = 1e-7
+"""Closer than this to the bound, a search that was cut short has too little to gain for a note."""
 
 
 class Stop(StrEnum):
@@ -48,6 +50,9 @@ class HeldOut(Recordable, kind="held-out fidelity"):
 
     Repeats count as one state. `mean` +- 2 `stderr` is built to cover the fidelity on new states
     at least 90% of the time, so `stderr` holds more than the scatter of the scores.
+
+    >>> km.compress(np.eye(4)[:3], k=1, rng=0).held_out.states
+    3
     """
 
     mean: float
@@ -73,6 +78,12 @@ class Compression(Result, Recordable, kind="compression"):
     held_out: the fidelity to expect on new states, if the source is finite.
     curves: under `Training`, each run's infidelity after each epoch.
     origin: the method, its version and the seed.
+
+    >>> result = km.compress(np.eye(4)[:2], k=1, rng=0)
+    >>> result.decoder.shape, result.converged
+    ((1, 4, 2), True)
+    >>> result.score_each(np.eye(4)[1:3]).round(6)
+    array([1., 0.])
     """
 
     source: Source
@@ -119,8 +130,9 @@ class Compression(Result, Recordable, kind="compression"):
     def isometric_guarantee(self) -> float:
         """The fraction of the optimum that an isometric decoder is sure to reach.
 
-        For pure states this is Theorem H.2's 1 - (1 - 1/m)(1 - s_m). For mixed states it is s_m,
-        since keeping the top eigenvectors has entanglement fidelity at least s_m^2.
+        For pure states this is 1 - (1 - 1/m)(1 - s_m), by Theorem H.2 of the compression paper. For
+        mixed states it is s_m, since keeping the top eigenvectors has entanglement fidelity at
+        least s_m^2.
         """
         return 1 - (1 - self.source.pure / 2**self.k) * (1 - self.upper_bound)
 
@@ -133,21 +145,27 @@ class Compression(Result, Recordable, kind="compression"):
 
     @property
     def encoder_unitary(self) -> np.ndarray:
-        """U of Definition 3.1: input then ancillas go in, latent then discarded qubits come out."""
+        """U of the compression paper's Definition 3.1, on n + n_B qubits.
+
+        Input then ancillas go in; latent then discarded qubits come out.
+        """
         return self.encoder.unitary(2**self.encoder_ancillas)
 
     @property
     def decoder_unitary(self) -> np.ndarray:
-        """V of Definition 3.1: latent then ancillas in, output then discarded qubits out."""
+        """V of the compression paper's Definition 3.1, on k + n_E qubits.
+
+        Latent qubits then ancillas go in; output then discarded qubits come out.
+        """
         return self.decoder.unitary(2**self.decoder_ancillas)
 
-    def score(self, source: Any) -> float:
-        """The average fidelity on other states."""
+    def score(self, source: SourceLike) -> float:
+        """F = sum_x p_x <psi_x| D(E(psi_x)) |psi_x> on other states, (N, d) or (N, d, d)."""
         terms = self._matching(as_source("source", source)).terms
         return objective.average_fidelity(terms, self.encoder, self.decoder)
 
-    def score_each(self, states: Any) -> np.ndarray:
-        """The fidelity of each of some other states."""
+    def score_each(self, states: SourceLike) -> np.ndarray:
+        """The (N,) fidelities of some other states, (N, d) or (N, d, d)."""
         (term,) = self._matching(as_ensemble("states", states)).terms
         return objective.term_fidelities(term, self.encoder, self.decoder).clip(0, 1)
 
@@ -230,7 +248,7 @@ class Compression(Result, Recordable, kind="compression"):
                 f"left out of the fit keep {plus_minus(held.mean, held.stderr)}. For new states, "
                 "quote the held-out figure."
             )
-        room = self.upper_bound - self.fidelity > 1e-7
+        room = self.upper_bound - self.fidelity > NOTABLE_GAP
         if room and self.stop in (Stop.STEP_LIMIT, Stop.RESTRICTED):
             notes.append(
                 f"The solver {self.stop}. The fidelity is achieved, but more effort may raise it."

@@ -1,4 +1,20 @@
-"""The default method: preconditioned L-BFGS on the encoder's and decoder's isometries together."""
+"""The default method: preconditioned L-BFGS on the encoder's and decoder's isometries together.
+
+It minimises 1 - F(E, D), with F as in `objective`. E (rows, s) and D (operators * s, m) are the
+stacked Kraus operators, each the orthonormalised columns of a free matrix. The starts are noisy
+copies of keep and reset (Appendix H of the compression paper).
+
+Budgets count multiplications, not seconds, so that results do not depend on the machine. With w
+those of one gradient (`objective.work`), e the effort and s_m the spectral bound,
+
+    rows   = e STEP_BUDGET / (s (2 N + 5 s)),    N = min(vectors, COUNTED_VECTORS), rows >= 3 s,
+    starts = e STARTS_BUDGET (1 - s_m)^2 / w,    at most MOST_STARTS or MOST_NARROW_STARTS,
+    steps  = e RUN_BUDGET / w,                   from LEAST_STEPS to LEAST_STEPS + e MOST_STEPS.
+
+The constants are heuristics, not derived, unless they say otherwise. They trade time for nearness
+to the optimum, and never enter a reported fidelity, which is measured on the final channels.
+benchmarks/compression.py and benchmarks/table2.py are where to see the effect of a change.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -15,14 +31,40 @@ from ketmix.core.arrays import Device, serial_blas, to_numpy
 from ketmix.core.checks import Progress
 from ketmix.numerics.lbfgs import Lbfgs
 
-# Budgets count multiplications, not seconds, so that results do not depend on the machine.
 STEP_BUDGET = 3e9
+"""For one gradient. Past it the family of encoders is reduced, and the result says so."""
 RUN_BUDGET = 1.5e11
+"""For one descent: 50 steps of the largest size."""
 STARTS_BUDGET = 2e7
+"""For one gradient of all the starts together."""
 DECODER_BUDGET = 2**23
-SINGLE_PRECISION_ABOVE = 1e8
+"""The entries to which the decoder's Kraus operators may grow: 128 MiB."""
+COUNTED_VECTORS = 2000
+"""More states than this do not narrow the family of encoders further."""
+LEAST_STEPS, MOST_STEPS = 25, 5000
+"""Every descent may take five windows, and a cheap one still ends."""
+MOST_STARTS, MOST_NARROW_STARTS = 8, 32
+"""An encoder with fewer operators than dimensions has many more local optima."""
+SECOND_START_BELOW, ALL_DECODERS_BELOW = 5e4, 2e5
+"""Gradients so cheap that a second start, or all decoder operators at once, cost little."""
+SCATTER = 0.1, 0.5, 3.0, 3.0
+"""The norm of the noise on each start's unit columns, in turn: two near, two almost random."""
+UNUSED_OPERATOR = 1e-2
+"""A singular value of the decoder's operators below which one of them counts as unused."""
+SINGLE_PRECISION_ABOVE, SINGLE_PRECISION_LOSS = 1e8, 1e-3
+"""Single precision serves for more work than this, if 1 - s_m stands well above its rounding."""
+SINGLE_NOISE, DOUBLE_NOISE = 2e-7, 1e-15
+"""The rounding in an infidelity: a few machine epsilons, which are 1.2e-7 and 2.2e-16."""
+MEMORY, SHORT_MEMORY, SHORT_MEMORY_FROM = 12, 6, 2**17
+"""The pairs that L-BFGS remembers: fewer, to save space, for an encoder of so many entries."""
+FIRST_STEP = 0.5
+"""The inverse curvature of |x|^2, which the column scales make the infidelity resemble."""
+CATCH_UP, GAIN_DECAY = 30, 0.3
+"""A start is dropped if 30 windows of max(its gain, 0.3 its previous gain) leave it behind."""
 SERIAL_BELOW = 5e6
+"""Below this work BLAS gets one thread, since the products are too small to share."""
 LEAST_EFFORT = 1e-3
+"""The least `Solver.effort`, which keeps the budgets positive."""
 NEGLIGIBLE = 1e-10
 """A start this close to the upper bound has met it."""
 WINDOW = 5
@@ -37,6 +79,10 @@ class Solver:
     tolerance: stop when five steps lower the infidelity by less than this fraction of it.
     effort: scales the work allowed. On large problems more effort buys more steps and a wider
         family of encoders.
+
+    >>> method = km.Solver(starts=4, effort=2)
+    >>> round(km.compress(km.sources.phase(2), 1, method=method, rng=0).fidelity, 6)
+    0.75
     """
 
     starts: int | None = None
@@ -83,18 +129,18 @@ class Search:
         # A decoder that leaves a Kraus operator unused would not gain from more, and nearly all
         # use just one. So all but tiny problems start with two, and double while all are in use.
         allowed = min(self.architecture.decoder_operators, m)
-        decoders = allowed if self._work(blocks, allowed) < 2e5 else min(allowed, 2)
+        decoders = allowed if self._work(blocks, allowed) < ALL_DECODERS_BELOW else min(allowed, 2)
         best = self._restarts(blocks, *starts.keep_and_reset(problem, blocks, decoders))
         restricted = len(blocks) > 1
         while decoders < allowed and best.stop is Stop.CONVERGED:
-            if np.linalg.svdvals(best.decoder.reshape(decoders, -1))[-1] < 1e-2:
+            if np.linalg.svdvals(best.decoder.reshape(decoders, -1))[-1] < UNUSED_OPERATOR:
                 break
             decoders *= 2
             if decoders * len(problem.basis) * m > DECODER_BUDGET * self.method.effort:
                 restricted = True
                 break
             padded = np.vstack([best.decoder, np.zeros_like(best.decoder)])
-            wider = self._descend(blocks, best.encoder, padded, np.array([0.1]))
+            wider = self._descend(blocks, best.encoder, padded, np.array(SCATTER[:1]))
             gain = best.infidelity - wider.infidelity
             best = replace(wider, steps=best.steps + wider.steps)
             if gain <= self.method.tolerance * best.infidelity:
@@ -127,7 +173,7 @@ class Search:
         """
         s, m = self.problem.span, self.problem.latent
         count = 1 if s == m else min(self.architecture.encoder_operators, s)
-        per_row = s * (2 * min(self.problem.rows, 2000) + 5 * s)
+        per_row = s * (2 * min(self.problem.rows, COUNTED_VECTORS) + 5 * s)
         rows = max(STEP_BUDGET * self.method.effort / per_row, 3 * s)
         full = max(int(rows - count) // (m - 1), -(-s // m))
         return ((count, m),) if full >= count else ((full, m), (count - full, 1))
@@ -141,9 +187,10 @@ class Search:
         # separates them grows with the weight that does not fit in the latent space.
         narrow = blocks[0][0] < self.problem.span and len(blocks) == 1
         budget = STARTS_BUDGET * self.method.effort * (1 - self.problem.bound) ** 2
-        most = 32 if narrow else 8
-        count = self.method.starts or int(np.clip(budget // work, 1 + (work < 5e4), most))
-        sizes = np.resize([0.1, 0.5, 3.0, 3.0], count) + (1.0 if fixed else 0.0)
+        most = MOST_NARROW_STARTS if narrow else MOST_STARTS
+        least = 1 + (work < SECOND_START_BELOW)
+        count = self.method.starts or int(np.clip(budget // work, least, most))
+        sizes = np.resize(SCATTER, count) + (1.0 if fixed else 0.0)
         return self._descend(blocks, encoder, decoder, sizes, fixed)
 
     def _descend(
@@ -158,16 +205,15 @@ class Search:
         problem = self.problem
         decoders = len(decoder) // problem.span
         work = self._work(blocks, decoders)
-        single = work > SINGLE_PRECISION_ABOVE and 1 - problem.bound > 1e-3
-        dtype, noise = (np.complex64, 2e-7) if single else (np.complex128, 1e-15)
-        memory = 12 if encoder.size < 2**17 else 6
+        single = work > SINGLE_PRECISION_ABOVE and 1 - problem.bound > SINGLE_PRECISION_LOSS
+        dtype, noise = (np.complex64, SINGLE_NOISE) if single else (np.complex128, DOUBLE_NOISE)
+        memory = MEMORY if encoder.size < SHORT_MEMORY_FROM else SHORT_MEMORY
         size = (
             (2 * memory + 16) * len(sizes) * (encoder.size + decoder.size) * (8 if single else 16)
         )
         checks.memory(f"solving for {len(encoder)} x {problem.span} isometries", size)
-        limit = int(
-            np.clip(self.method.effort * RUN_BUDGET / work, 25, 5000 * self.method.effort + 25)
-        )
+        most = MOST_STEPS * self.method.effort + LEAST_STEPS
+        limit = int(np.clip(self.method.effort * RUN_BUDGET / work, LEAST_STEPS, most))
 
         with serial_blas(work * len(sizes) < SERIAL_BELOW):
             gradients = objective.gradients(problem.terms, blocks, decoders, self.device, dtype)
@@ -178,7 +224,7 @@ class Search:
             if given_value <= 1 - problem.bound + NEGLIGIBLE and not single:
                 return Solution(encoder, decoder, blocks, Stop.BOUND)
             scattered = [starts.scatter(x, sizes, self.rng) for x in (encoder, decoder)]
-            run = Lbfgs(surface, surface.point(scattered, scales), 0.5, memory)
+            run = Lbfgs(surface, surface.point(scattered, scales), FIRST_STEP, memory)
             stop = self._converge(run, limit, noise)
             value = float(run.value[0])
             if value < given_value - noise:
@@ -210,7 +256,8 @@ class Search:
                 self.progress(f"step {run.steps}: infidelity {values[best]:.6g}")
             # A window without any gain may be a string of rejected steps, so it takes two.
             settled = (gains <= enough) & ((gains > 0) | (last_gain <= enough))
-            alive = values - 30 * np.maximum(gains, 0.3 * last_gain) < values[best] - enough
+            reach = CATCH_UP * np.maximum(gains, GAIN_DECAY * last_gain)
+            alive = values - reach < values[best] - enough
             alive[best] = False
             stop = None
             if values[best] <= floor + noise:

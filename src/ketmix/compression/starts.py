@@ -1,4 +1,4 @@
-"""The keep-and-reset construction of Appendix H, which is also where the solver starts."""
+"""Keep and reset (Appendix H of the compression paper), which is also where the solver starts."""
 
 import numpy as np
 
@@ -6,9 +6,15 @@ from ketmix.compression.objective import Blocks, row_ranges
 from ketmix.compression.problem import Problem
 from ketmix.core.linalg import dagger, eigh_descending, ginibre
 
+TIE_BREAK = 1e-14
+"""Just above the rounding in Y_P, so that it decides only where Y_P cannot."""
+
 
 def reset_states(problem: Problem) -> np.ndarray:
-    """The eigenvectors of Y_P, as columns: the kept states, from the best one to reset to."""
+    """The eigenvectors of Y_P, as columns: the kept states, from the best one to reset to.
+
+    Y_P = sum_x p_x <psi_x| (I - P) |psi_x> P psi_x P is (m, m), with P the projector that keeps.
+    """
     m = problem.latent
     total = np.zeros((m, m), dtype=complex)
     for term in problem.terms:
@@ -22,7 +28,7 @@ def reset_states(problem: Problem) -> np.ndarray:
         weighted *= term.weights[:, None, None]
         total += kept.reshape(-1, m).T @ weighted.reshape(-1, m)
     # Where little is lost, Y_P cannot tell the states apart, and the likeliest should win.
-    return eigh_descending(total + 1e-14 * np.diag(problem.spectrum[:m]))[1]
+    return eigh_descending(total + TIE_BREAK * np.diag(problem.spectrum[:m]))[1]
 
 
 def keep_and_reset(

@@ -8,7 +8,11 @@ from ketmix.core.linalg import Orthonormalizer
 
 
 class Surface:
-    """The infidelity as a function of unconstrained matrices, whose columns it orthonormalises."""
+    """1 - F as a function of unconstrained matrices, whose columns it orthonormalises.
+
+    A point is (batch, size): the real and imaginary parts of the encoder's matrix and then the
+    decoder's, without the side that is `fixed`.
+    """
 
     def __init__(
         self,

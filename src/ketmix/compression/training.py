@@ -1,8 +1,7 @@
-"""The paper's method: unitaries exp(iH), trained by Adam on mini-batches."""
+"""The compression paper's method: unitaries exp(iH), trained by Adam on mini-batches."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -12,24 +11,43 @@ from ketmix.core import checks
 from ketmix.core.arrays import Array, Device, namespace, serial_blas, to_numpy
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
-from ketmix.core.ensemble import Ensemble, Source, Term, as_source
+from ketmix.core.ensemble import Ensemble, Source, SourceLike, Term, as_source
 from ketmix.core.linalg import dagger, pack, unpack
+
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+"""Adam's customary defaults (Kingma and Ba, arXiv:1412.6980)."""
+RATE_1, RATE_2 = 0.1, 0.001
+"""1 - beta, written out because the subtraction would round differently."""
+START_SPREAD = 0.1
+"""The root mean square of a starting H's eigenvalues: a choice that starts near the identity."""
+SERIAL_WIDTH = 128
+"""Up to this size of unitary BLAS gets one thread, since the products are too small to share."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """Section 4.1's protocol, as a method for `compress`.
+    """The protocol of Section 4.1 of the compression paper, as a method for `compress`.
 
     An exact source has no batches, and takes one step an epoch. `runs` train side by side from
     different starts and shuffles, and the best is kept. The learning curves follow `monitor`, such
     as a test set, or else the source.
+
+    The encoder and decoder are exp(iH), for Hermitian H on n + n_B and on k + n_E qubits. With g
+    the gradient of a batch's fidelity, step t of Adam is, entry by entry,
+
+        m <- beta_1 m + (1 - beta_1) g,    v <- beta_2 v + (1 - beta_2) g^2,
+        H <- H + learning_rate * m / (1 - beta_1^t) / (sqrt(v / (1 - beta_2^t)) + epsilon).
+
+    >>> method = km.Training(epochs=5, runs=2)
+    >>> km.compress(km.sources.haar(2), 1, method=method, rng=0).curves.shape
+    (2, 5)
     """
 
     epochs: int = 500
     batch_size: int = 64
     learning_rate: float = 1e-3
     runs: int = 1
-    monitor: Any = field(default=None, repr=False)
+    monitor: SourceLike | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in "epochs", "batch_size", "runs":
@@ -38,7 +56,11 @@ class Training:
 
 
 class Exponential:
-    """The Kraus operators of exp(iH) with its ancillas in |0>, and the chain rule back to H."""
+    """The Kraus operators of exp(iH) with its ancillas in |0>, and the chain rule back to H.
+
+    With H = W diag(h) W^dagger, d exp(iH) = W (L * (W^dagger dH W)) W^dagger entry by entry, where
+    L_ab = (exp(i h_a) - exp(i h_b)) / (h_a - h_b): the Daleckii-Krein formula.
+    """
 
     def __init__(self, packed: Array, inputs: int, outputs: int) -> None:
         xp = self._xp = namespace(packed)
@@ -84,7 +106,9 @@ def train(
     if isinstance(source, Ensemble):
         weights, factors = device.put(source.weights * count), device.put(source.factors)
 
-    packed = [device.put(rng.normal(size=(method.runs, w * w)) * 0.1 / w**0.5) for w in widths]
+    packed = [
+        device.put(rng.normal(size=(method.runs, w * w)) * START_SPREAD / w**0.5) for w in widths
+    ]
     first, second = ([xp.zeros_like(h) for h in packed] for _ in range(2))
 
     def unitaries() -> list[Exponential]:
@@ -95,7 +119,7 @@ def train(
         return 1 - xp.sum(xp.real(xp.conj(decoder) * gradients(encoder, decoder)[1]), axis=(1, 2))
 
     curves, steps = [], 0
-    with serial_blas(max(widths) <= 128):
+    with serial_blas(max(widths) <= SERIAL_WIDTH):
         pair = unitaries()
         for epoch in range(method.epochs):
             order = device.put(np.array([rng.permutation(count) for _ in range(method.runs)]))
@@ -110,10 +134,10 @@ def train(
                 steps += 1
                 for i, unitary in enumerate(pair):
                     slope = unitary.pull_back(gradients[i])
-                    first[i] += 0.1 * (slope - first[i])
-                    second[i] += 0.001 * (slope**2 - second[i])
-                    spread = xp.sqrt(second[i]) / math.sqrt(1 - 0.999**steps) + 1e-8
-                    packed[i] += method.learning_rate / (1 - 0.9**steps) * first[i] / spread
+                    first[i] += RATE_1 * (slope - first[i])
+                    second[i] += RATE_2 * (slope**2 - second[i])
+                    spread = xp.sqrt(second[i]) / math.sqrt(1 - BETA_2**steps) + EPSILON
+                    packed[i] += method.learning_rate / (1 - BETA_1**steps) * first[i] / spread
                 pair = unitaries()
             curves.append(infidelities(watched))
             if progress:

@@ -1,6 +1,7 @@
 """The fewest ancillas, and the fewest latent qubits, that will do."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,24 +10,22 @@ from ketmix.certificates.certify import certify
 from ketmix.compression.api import compress, with_held_out
 from ketmix.compression.problem import pose
 from ketmix.compression.result import Compression
+from ketmix.compression.solver import Solver
+from ketmix.compression.training import Training
 from ketmix.core import checks
 from ketmix.core.checks import Progress, Seed
-from ketmix.core.ensemble import as_source
+from ketmix.core.ensemble import SourceLike, as_source
 from ketmix.core.fields import SLACK, Fields
 from ketmix.core.origin import seeded
 from ketmix.core.printing import fidelity_text
 
 REACHES, NOT_FOUND, RULED_OUT = "reaches", "not found", "ruled out"
+SAME_FIDELITY = 1e-12
+"""Fidelities this close differ only by rounding."""
 
 
 def _parts(result: Compression) -> dict[str, Any]:
     return {part.name: getattr(result, part.name) for part in fields(Compression)}
-
-
-def _validated(
-    result: Compression, rng: np.random.Generator, progress: Progress, options: dict[str, Any]
-) -> Compression:
-    return with_held_out(result, rng, options.get("method"), options.get("device", "cpu"), progress)
 
 
 def _achieved_and_bounds(record: Fields, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +49,9 @@ class Narrowest(Compression, kind="narrowest"):
 
     grid, bounds: the best fidelity found, and a proved bound on it, with n_B = 0..k down the rows
         and n_E = n - k..n along the columns.
+
+    >>> km.narrowest(km.sources.phase(2), k=1, rng=0).verdicts[0].tolist()
+    ['not found', 'reaches']
     """
 
     grid: np.ndarray = field(kw_only=True)
@@ -115,6 +117,9 @@ class Smallest(Compression, kind="smallest k"):
 
     tried, bounds: for 1..k, the best fidelity found (0 if there was no need to try) and a proved
         bound.
+
+    >>> km.smallest_k(km.sources.haar(3), fidelity=0.3, rng=0).verdicts.tolist()
+    ['ruled out', 'reaches']
     """
 
     tried: np.ndarray = field(kw_only=True)
@@ -159,24 +164,33 @@ class Smallest(Compression, kind="smallest k"):
 
 
 def narrowest(
-    source: Any,
+    source: SourceLike,
     k: int,
     tolerance: float = 1e-4,
     rng: Seed = None,
     *,
     prove: bool = False,
+    method: Solver | Training | None = None,
+    cross_validate: bool = True,
+    device: str = "cpu",
     progress: Progress = None,
-    **options: Any,
 ) -> Narrowest:
     """The fewest ancillas, the encoder's first, within `tolerance` of the (k, n) architecture.
 
-    With `prove`, `certify` tries to rule out those that fall short. `options` go to `compress`.
+    With `prove`, `certify` tries to rule out those that fall short. The other arguments are those
+    of `compress`.
+
+    It is the first (n_B, n_E) with F(n_B, n_E) >= F(k, n) - tolerance, in a (k + 1, k + 1) grid.
+
+    >>> result = km.narrowest(km.sources.haar(2), k=1, rng=0)
+    >>> result.encoder_ancillas, result.decoder_ancillas
+    (0, 1)
     """
     source = as_source("source", source)
     rng, origin = seeded("narrowest", rng)
     tolerance = checks.number("tolerance", tolerance, 0, 1)
-    validate = options.pop("cross_validate", True)
-    widest = compress(source, k, rng=rng, cross_validate=False, progress=progress, **options)
+    fit = partial(compress, source, rng=rng, method=method, cross_validate=False, device=device)
+    widest = fit(k, progress=progress)
     n, k = widest.architecture.n, widest.k
     best: dict[tuple[int, int], Compression] = {}
     for b, e in np.ndindex(k + 1, k + 1):
@@ -186,8 +200,8 @@ def narrowest(
         known = [best[cell] for cell in ((b - 1, e), (b, e - 1)) if cell in best]
         if widest.encoder.shape[0] <= 2 ** (n + b - k) and widest.decoder.shape[0] <= 2**e:
             known.append(widest)
-        elif not any(result.fidelity >= widest.fidelity - 1e-12 for result in known):
-            known.append(compress(source, k, b, n - k + e, rng, cross_validate=False, **options))
+        elif not any(result.fidelity >= widest.fidelity - SAME_FIDELITY for result in known):
+            known.append(fit(k, b, n - k + e))
         best[b, e] = max(known, key=lambda result: result.fidelity)
     grid = np.array([result.fidelity for result in best.values()]).reshape(k + 1, k + 1)
     goal, bounds = grid[-1, -1] - tolerance, np.full(grid.shape, widest.upper_bound)
@@ -201,39 +215,52 @@ def narrowest(
         architecture=replace(widest.architecture, encoder_ancillas=b, decoder_ancillas=n - k + e),
         origin=origin,
     )
-    if validate:
-        result = _validated(result, rng, progress, options)
+    if cross_validate:
+        result = with_held_out(result, rng, method, device, progress)
     return Narrowest(**_parts(result), grid=grid, bounds=bounds, tolerance=tolerance)
 
 
 def smallest_k(
-    source: Any,
+    source: SourceLike,
     fidelity: float,
     rng: Seed = None,
     *,
     prove: bool = False,
+    encoder_ancillas: int | None = None,
+    decoder_ancillas: int | None = None,
+    architecture: str | None = None,
+    method: Solver | Training | None = None,
+    cross_validate: bool = True,
+    device: str = "cpu",
     progress: Progress = None,
-    **options: Any,
 ) -> Smallest:
     """The fewest latent qubits that reach `fidelity`.
 
-    With `prove`, `certify` tries to rule out those that fall short. `options` go to `compress`.
+    With `prove`, `certify` tries to rule out those that fall short. The other arguments are those
+    of `compress`.
+
+    It is the least k with F(k) >= fidelity. A k whose spectral bound falls short is not tried.
+
+    >>> km.smallest_k(km.sources.haar(3), fidelity=0.3, rng=0).k
+    2
     """
     source = as_source("source", source)
     rng, origin = seeded("smallest k", rng)
     goal, n = checks.number("fidelity", fidelity, 0, 1), checks.qubits("source", source.dim)
-    goal, validate = min(goal, 1 - 1e-12), options.pop("cross_validate", True)
-    spectrum = pose(source, 2).spectrum
-    tried, bounds = np.zeros(n), np.array([1 - spectrum[2**k :].sum() for k in range(1, n + 1)])
+    goal, problem = min(goal, 1 - SAME_FIDELITY), pose(source, 2)
+    fit = partial(compress, source, rng=rng, method=method, cross_validate=False, device=device)
+    tried, bounds = np.zeros(n), np.array([problem.spectral_bound(2**k) for k in range(1, n + 1)])
     for k in range(1, n):
         if bounds[k - 1] < goal:
             continue
-        result = compress(source, k, rng=rng, cross_validate=False, progress=progress, **options)
+        result = fit(
+            k, encoder_ancillas, decoder_ancillas, architecture=architecture, progress=progress
+        )
         tried[k - 1] = result.fidelity
         if result.fidelity >= goal:
             result = replace(result, origin=origin)
-            if validate:
-                result = _validated(result, rng, progress, options)
+            if cross_validate:
+                result = with_held_out(result, rng, method, device, progress)
             return Smallest(**_parts(result), tried=tried[:k], bounds=bounds[:k], goal=goal)
         if prove:
             bounds[k - 1] = certify(source, k, progress=progress).upper_bound
