@@ -1,5 +1,7 @@
 """The manual's examples run, and what it names exists."""
 
+import ast
+import inspect
 import re
 import runpy
 import shlex
@@ -15,6 +17,12 @@ PAGES = {
     path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 BLOCK = re.compile(r"(?:<!-- (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+FUNCTIONS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (km, km.sources, km.plot, km.limits)
+    for name in module.__all__
+    if inspect.isfunction(getattr(module, name))
+}
 
 
 @pytest.mark.parametrize(
@@ -53,8 +61,19 @@ def test_links_lead_somewhere():
 
 def test_the_reference_has_every_public_name():
     text = PAGES[ROOT / "docs/api.md"]
-    names = {*km.__all__, *km.sources.__all__, *km.plot.__all__} - {"__version__"}
+    names = {*km.__all__, *km.sources.__all__, *km.plot.__all__, *km.limits.__all__}
+    names -= {"__version__"}
     assert not [name for name in names if not re.search(f"`{name}[`(]", text)]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_public_function_has_an_example_and_real_types(name):
+    function = FUNCTIONS[name]
+    assert ">>> " in function.__doc__
+    arguments = ast.parse(inspect.getsource(function)).body[0].args
+    assert arguments.kwarg is None
+    for argument in [*arguments.args, *arguments.kwonlyargs]:
+        assert "Any" not in ast.unparse(argument.annotation).split(" | "), argument.arg
 
 
 def test_the_map_of_the_papers_names_real_tests():

@@ -12,13 +12,17 @@ from ketmix.compression.api import (
     compress_each_k,
     keep_and_reset,
 )
-from ketmix.compression.result import Compression, Stop
+from ketmix.compression.architecture import Architecture
+from ketmix.compression.result import Compression, HeldOut, Stop
 from ketmix.compression.solver import Solver
 from ketmix.compression.training import Training
 from ketmix.core.channel import Channel
 from ketmix.core.checks import MissingExtraError, TooLargeError
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.core.metrics import fidelity
+from ketmix.core.origin import Origin
+from ketmix.core.reading import Reading
+from ketmix.core.results import Summary
 from ketmix.core.version import __version__
 from ketmix.io.counts.reader import read_counts
 from ketmix.io.states import read_state, read_states
@@ -31,7 +35,7 @@ from ketmix.measurements.pretty_good import (
     petz_recovery,
     pretty_good_measurement,
 )
-from ketmix.papers.reproduce import reproduce
+from ketmix.papers.reproduce import Reproduction, reproduce
 from ketmix.planning import limits
 from ketmix.planning.finite import FinitePosterior
 from ketmix.planning.study import Study, average_fidelity
@@ -40,29 +44,41 @@ from ketmix.reporting.saving import save
 from ketmix.reporting.summaries import summarize
 from ketmix.sizing.narrowest import Narrowest, Smallest, narrowest, smallest_k
 from ketmix.tomography.api import ConvergenceWarning, estimate
+from ketmix.tomography.fit import Fit
 from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.maximum import maximum_likelihood
 from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.priors.prior import Prior
+from ketmix.tomography.sampling.sampler import Diagnostics
 
 __all__ = [
+    "Architecture",
     "Certificate",
     "Channel",
     "Circuits",
     "Compression",
     "ConvergenceWarning",
     "Counts",
+    "Diagnostics",
     "Ensemble",
     "Estimate",
     "FinitePosterior",
+    "Fit",
+    "HeldOut",
     "MissingExtraError",
     "Narrowest",
+    "Origin",
     "Posterior",
     "PrettyGoodMeasurement",
+    "Prior",
+    "Reading",
+    "Reproduction",
     "Smallest",
     "Solver",
     "Source",
     "Stop",
     "Study",
+    "Summary",
     "Sweep",
     "TooLargeError",
     "Training",

@@ -127,7 +127,8 @@ def test_simulate(ketmix):
     )
     one, many, _, blind = (study["fidelity"] for study in figures["studies"])
     assert one == pytest.approx(6 / 16, abs=1e-3)
-    assert many > blind
+    # One fixed basis tells at most the populations p, and the mean of sum p^2 is 2 / (d + 1).
+    assert one + 0.05 < blind < 0.55 < many
     assert "mub, which beats z.npy" in ketmix("show s.npz")
 
 

@@ -1,5 +1,6 @@
 """What commands write, what they leave alone, and what `show` tells of a saved file."""
 
+import io
 import json
 import os
 import shutil
@@ -115,7 +116,7 @@ def test_a_file_that_appears_during_the_work_is_left_alone(ketmix, monkeypatch):
         (output, "save", "r.npz"),
         (output, "show", ""),
         (output, "save_image", "r.png"),
-        (compress, "pictures", "r.png"),
+        (compress, "compression_plots", "r.png"),
         (output, "write_page", "r.html"),
     ],
 )
@@ -190,3 +191,11 @@ def test_show_says_what_format_1_did_not_store(ketmix):
     assert ketmix("show r.npz").count("not stored") == 3
     assert ketmix("show r.npz --json")["seed"] is None
     assert "not stored" in ketmix("show r.npz --reported", 1)
+
+
+def test_a_character_that_the_terminal_lacks_is_escaped(ketmix, monkeypatch):
+    np.save("\N{GREEK SMALL LETTER PSI}.npy", np.eye(2)[None])
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", terminal)
+    ketmix("simulate -N 1 --experiments 2 -m \N{GREEK SMALL LETTER PSI}.npy")
+    assert rb"\u03c8.npy" in terminal.buffer.getvalue()

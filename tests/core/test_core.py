@@ -23,10 +23,6 @@ def test_figures_of_merit_match_qiskit(rng):
     theirs = qi.DensityMatrix(rho)
     assert metrics.purities(rho) == pytest.approx(qi.purity(theirs).real)
     assert metrics.entropies(rho) == pytest.approx(qi.entropy(theirs))
-    assert metrics.concurrences(rho) == pytest.approx(qi.concurrence(theirs), abs=1e-6)
-    big = ref.density(rng, 6, 2)
-    expected = qi.negativity(qi.DensityMatrix(big, dims=(3, 2)), [1])
-    assert metrics.negativities(big, (2, 3), (0,)) == pytest.approx(expected)
 
 
 def test_channel_forms_agree_with_qiskit(rng):

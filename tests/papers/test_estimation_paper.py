@@ -43,9 +43,9 @@ def test_lemmas_1_and_2_and_the_collective_limit(d):
     assert agrees(study(1, measurement=np.eye(d)), km.limits.lemma_2(d))
     assert agrees(study(1, estimator="optimal"), 2 / (d + 1), 1e-3)
     assert km.limits.lemma_1(d, 4) == pytest.approx((d + 3) / (d + 1) ** 2 * comb(d + 3, 4) / d**4)
-    assert (
-        km.limits.lemma_1(d, 4) < study(4).mean < study(4, estimator="optimal").mean < 5 / (4 + d)
-    )
+    mean, optimal = study(4).mean, study(4, estimator="optimal").mean
+    assert km.limits.lemma_1(d, 4) < km.limits.lemma_2(d) + 0.05 < mean
+    assert mean + 0.05 < optimal < 5 / (4 + d)
     assert km.limits.collective_limit(d, 4) == 5 / (4 + d)
 
 

@@ -70,12 +70,12 @@ def test_ising_states_are_ground_states(n, periodic):
 
 
 def test_images_follow_appendix_i(rng):
-    picture = rng.random((6, 9))
-    shifted = np.fft.fftshift(np.fft.fft2(picture))
+    image = rng.random((6, 9))
+    shifted = np.fft.fftshift(np.fft.fft2(image))
     order = sorted(np.ndindex(6, 9), key=lambda p: (p[0] - 3) ** 2 + (p[1] - 4) ** 2)
     a = np.array([shifted[p] for p in order[:8]])
     a[2:] *= np.sqrt(0.1 / 0.9) * np.linalg.norm(a[:2]) / np.linalg.norm(a[2:])
-    assert np.allclose(km.sources.images([picture], 3, 1).states[0], a / np.linalg.norm(a))
+    assert np.allclose(km.sources.images([image], 3, 1).states[0], a / np.linalg.norm(a))
     assert np.allclose(km.sources.images(np.ones((1, 6, 9)), 3, 1).states[0], np.eye(8)[0])
     with pytest.raises(ValueError, match="blank"):
         km.sources.images(np.zeros((1, 6, 9)), 3, 1)
@@ -86,7 +86,7 @@ def test_mnist_download_is_checked(tmp_path, monkeypatch, rng):
 
     import pooch
 
-    from ketmix.sources import pictures
+    from ketmix.sources import imaging
 
     pixels = rng.integers(256, size=(3, 28, 28), dtype=np.uint8)
     content = gzip.compress(struct.pack(">4I", 0x803, 3, 28, 28) + pixels.tobytes())
@@ -101,6 +101,6 @@ def test_mnist_download_is_checked(tmp_path, monkeypatch, rng):
     with pytest.raises(ValueError, match="does not match"):
         km.sources.mnist()
     monkeypatch.setitem(
-        pictures.MNIST_FILES, "train", ("a.gz", f"md5:{hashlib.md5(content).hexdigest()}")
+        imaging.MNIST_FILES, "train", ("a.gz", f"md5:{hashlib.md5(content).hexdigest()}")
     )
     assert np.array_equal(km.sources.mnist(), pixels)

@@ -1,5 +1,6 @@
 """The command line: one file for each command, and no numerics."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -58,6 +59,9 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal lacks must not cost the user the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # The printed result says so itself, and the exit status too.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -29,7 +29,7 @@ def compress(
     sheet: o.Sheet = None,
     column: o.Columns = None,
     method: Annotated[
-        str, Option(help="solver, or training for the paper's exp(iH) under Adam.")
+        str, Option(help="solver, or training for the compression paper's exp(iH) under Adam.")
     ] = Compress.method,
     effort: o.Effort = Compress.effort,
     starts: Annotated[int | None, Option(help="The solver's starting points.")] = None,

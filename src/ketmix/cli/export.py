@@ -21,6 +21,12 @@ from ketmix.plot import fidelity_against_cnots
 from ketmix.plot.canvas import Plot
 from ketmix.reporting.summaries import summarize
 
+PLOT_POINTS, PLOT_CNOTS, PLOT_EFFORT = 6, 40, 0.25
+"""The plot's further searches: how many, up to what length, and with what share of the effort.
+
+They bound its time, and do not affect the circuits that are written.
+"""
+
 
 def export(
     path: Annotated[
@@ -79,12 +85,19 @@ def export(
     def draw() -> dict[str, Plot]:
         most = max(circuits.cnots)
         budgets = sorted(
-            set(np.linspace(0, min(most, 40), 6).round().astype(int).tolist()) - {most}
+            set(np.linspace(0, min(most, PLOT_CNOTS), PLOT_POINTS).round().astype(int).tolist())
+            - {most}
         )
         with progress() as update:
             shorter = [
                 to_circuits(
-                    result, dynamic, count, seed, coupling=pairs, effort=effort / 4, progress=update
+                    result,
+                    dynamic,
+                    count,
+                    seed,
+                    coupling=pairs,
+                    effort=effort * PLOT_EFFORT,
+                    progress=update,
                 )
                 for count in budgets
             ]

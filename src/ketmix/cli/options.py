@@ -10,6 +10,7 @@ from ketmix.jobs.names import SOURCE_NAMES, TARGET_NAMES
 
 
 def _drawn(seed: int | None) -> int:
+    """The given seed, or one of six digits, which is short enough to type again."""
     return secrets.randbelow(10**6) if seed is None else seed
 
 

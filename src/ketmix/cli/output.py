@@ -28,6 +28,7 @@ FAILED = 1
 INCOMPLETE = 3
 """The exit status when there is output, but some of it failed or must not be quoted."""
 QUIET_SECONDS = 5
+"""The least time between lines of progress in a log, so that a short run writes none."""
 
 
 @contextmanager
@@ -54,10 +55,8 @@ def progress() -> Iterator[Callable[..., None]]:
 def show(
     result: Printable, figures: dict[str, Any], as_json: bool, stream: TextIO | None = None
 ) -> None:
-    stream = stream or sys.stdout
     text = json.dumps(figures | {"version": __version__}, indent=2) if as_json else repr(result)
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(text, file=stream, flush=True)
 
 
 class Outputs:

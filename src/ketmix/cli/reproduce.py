@@ -17,7 +17,7 @@ def reproduce(
         Argument(help=f"Any of {', '.join([*papers.GROUPS, *papers.EXHIBITS])}.  [default: all]"),
     ] = None,
     out: Annotated[
-        Path, Option("--out", "-o", metavar="DIR", help="For the pictures and their numbers.")
+        Path, Option("--out", "-o", metavar="DIR", help="For the plots and their numbers.")
     ] = Path("figures"),
     full: Annotated[bool, Option("--full", help="Run the papers' full protocols.")] = False,
     mnist: Annotated[

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs
-from ketmix.core.results import Question
+from ketmix.core.results import LEVEL, Question
 from ketmix.io.storage import read
 from ketmix.jobs.names import find_source, find_target
 from ketmix.plot import plots
@@ -19,7 +19,7 @@ def show(
     path: Annotated[Path, Argument(metavar="RESULT", help="A file that --out wrote.")],
     target: o.Target = None,
     level: Annotated[
-        float | None, Option(help="The probability that an interval holds.  [default: 0.9]")
+        float | None, Option(help=f"The probability that an interval holds.  [default: {LEVEL}]")
     ] = None,
     test: o.Test = None,
     reported: Annotated[
@@ -49,7 +49,7 @@ def show(
         )
     state = find_target(target, result.dim) if target else None
     states = find_source(test, result.k) if test else None
-    level = 0.9 if level is None else level
+    level = LEVEL if level is None else level
     summary = summarize(result, target=state, test=states, level=level)
     outputs.deliver(
         result,

@@ -26,8 +26,8 @@ def simulate(
     size: Annotated[
         int | None,
         Option(
-            help="Draw this many states from a named prior, as the paper does, in place of "
-            "the continuous prior."
+            help="Draw this many states from a named prior, as the estimation paper does, in "
+            "place of the continuous prior."
         ),
     ] = None,
     measurements: Annotated[

@@ -1,6 +1,7 @@
 """Quantum channels."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,16 +18,23 @@ from ketmix.core.linalg import (
     support,
 )
 from ketmix.core.records import Recordable
-from ketmix.core.states import ROUNDING, as_factors, plain, positive_matrices
+from ketmix.core.states import ROUNDING, MatrixLike, StateLike, as_factors, plain, positive_matrices
+
+EXACT = 1e-11
+"""Operators this near to trace preserving are kept bit for bit; others are corrected."""
 
 
 class Channel(Recordable, kind="channel"):
     """A completely positive, trace-preserving map rho -> sum_i K_i rho K_i^dagger.
 
     `kraus` has shape (count, d_out, d_in). `second @ first` is the composition.
+
+    >>> decay = km.Channel([[[1, 0], [0, 0.8]], [[0, 0.6], [0, 0]]])
+    >>> decay([0, 1]).diagonal().real
+    array([0.36, 0.64])
     """
 
-    def __init__(self, kraus: Any) -> None:
+    def __init__(self, kraus: MatrixLike | Sequence[MatrixLike]) -> None:
         if isinstance(kraus, list | tuple):
             kraus = [plain(operator) for operator in kraus]
         operators = checks.finite_array("kraus", plain(kraus))
@@ -41,11 +49,11 @@ class Channel(Recordable, kind="channel"):
                 f"kraus is not trace preserving: sum K^dagger K is {error:.3g} from the identity"
             )
         self._kraus = (
-            nearest_isometry(stack).reshape(operators.shape) if error > 1e-11 else operators
+            nearest_isometry(stack).reshape(operators.shape) if error > EXACT else operators
         )
 
     @staticmethod
-    def from_choi(choi: Any, input_dim: int) -> "Channel":
+    def from_choi(choi: MatrixLike, input_dim: int) -> "Channel":
         """The channel with Choi matrix sum_ij |i><j| (x) channel(|i><j|)."""
         matrix = checks.finite_array("choi", plain(choi))
         d = checks.integer("input_dim", input_dim, 1)
@@ -55,7 +63,7 @@ class Channel(Recordable, kind="channel"):
         return Channel(rows.reshape(len(rows), d, -1).mT)
 
     @staticmethod
-    def from_stinespring(isometry: Any, output_dim: int) -> "Channel":
+    def from_stinespring(isometry: MatrixLike, output_dim: int) -> "Channel":
         """The channel that applies `isometry` and discards the second Kronecker factor."""
         matrix = checks.finite_array("isometry", plain(isometry))
         d = checks.integer("output_dim", output_dim, 1)
@@ -65,6 +73,7 @@ class Channel(Recordable, kind="channel"):
 
     @property
     def kraus(self) -> np.ndarray:
+        """The operators K_i, (count, d_out, d_in)."""
         return self._kraus
 
     @property
@@ -85,7 +94,7 @@ class Channel(Recordable, kind="channel"):
         count, output_dim, input_dim = self.shape
         return [(vectors @ self.kraus.reshape(-1, input_dim).T).reshape(-1, count, output_dim)]
 
-    def __call__(self, state: Any) -> np.ndarray:
+    def __call__(self, state: StateLike) -> np.ndarray:
         """The density matrix that a ket or density matrix becomes."""
         _, output_dim, input_dim = self.shape
         result = np.zeros((output_dim, output_dim), dtype=complex)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
 from ketmix.core.arrays import Array
@@ -17,6 +18,9 @@ from ketmix.core.metrics import purities
 from ketmix.core.reading import Reading
 from ketmix.core.records import Recordable
 from ketmix.core.states import StateLike, as_states
+
+IMPURITY = 1e-12
+"""A state whose purity is this near to one is pure but for rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,12 @@ class Term:
 
 
 class Source(ABC):
-    """A distribution over states of one dimension."""
+    """A distribution over states of one dimension.
+
+    >>> source = km.sources.haar(1)
+    >>> source.dim, source.mean.shape, len(source.sample(3, rng=0))
+    (2, (2, 2), 3)
+    """
 
     reading: Reading | None = None
     """How the file that the states came from was understood."""
@@ -81,22 +90,27 @@ class Ensemble(Source, Recordable, kind="ensemble"):
 
     `states` is (N, d) kets, (N, d, d) density matrices, or a list of Qiskit or QuTiP states.
     Norms within 2% of one count as rounding and are corrected. `weights` are scaled to sum to one.
+
+    >>> km.Ensemble([[1, 0], [0, 1]], weights=[3, 1]).mean.diagonal().real
+    array([0.75, 0.25])
     """
 
     states: np.ndarray
     weights: np.ndarray
 
-    def __init__(self, states: Any, weights: Any = None) -> None:
+    def __init__(
+        self, states: StateLike | Sequence[StateLike], weights: ArrayLike | None = None
+    ) -> None:
         self._store(as_states("states", states), weights)
 
     @classmethod
-    def unchecked(cls, states: np.ndarray, weights: Any = None) -> Self:
+    def unchecked(cls, states: np.ndarray, weights: ArrayLike | None = None) -> Self:
         """An ensemble of states that are valid by construction."""
         ensemble = cls.__new__(cls)
         ensemble._store(states, weights)
         return ensemble
 
-    def _store(self, states: np.ndarray, weights: Any) -> None:
+    def _store(self, states: np.ndarray, weights: ArrayLike | None) -> None:
         self.states = states
         self.weights = checks.probabilities("weights", weights, len(states))
         self.states.flags.writeable = self.weights.flags.writeable = False
@@ -104,7 +118,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
     def __len__(self) -> int:
         return len(self.states)
 
-    def __getitem__(self, index: Any) -> "Ensemble":
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Ensemble":
         """The states at a slice, mask or list of indices, with their weights rescaled."""
         chosen = np.atleast_1d(np.arange(len(self))[index])
         if not chosen.size:
@@ -123,7 +137,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
 
     @cached_property
     def pure(self) -> bool:
-        return self.states.ndim == 2 or bool((purities(self.states) > 1 - 1e-12).all())
+        return self.states.ndim == 2 or bool((purities(self.states) > 1 - IMPURITY).all())
 
     @cached_property
     def factors(self) -> np.ndarray:
@@ -135,7 +149,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
         """The states as (N, d, d) density matrices."""
         return self.block(slice(None))
 
-    def block(self, rows: Any) -> np.ndarray:
+    def block(self, rows: slice | list[int] | np.ndarray) -> np.ndarray:
         """Some of the states, as density matrices."""
         states = self.states[rows]
         if self.states.ndim == 3:

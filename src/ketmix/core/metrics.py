@@ -1,16 +1,23 @@
 """Figures of merit. The plural functions take unchecked stacks of density matrices."""
 
-from typing import Any
-
 import numpy as np
 
 from ketmix.core.arrays import Array, namespace
 from ketmix.core.linalg import psd_power, support
-from ketmix.core.states import as_factors
+from ketmix.core.states import StateLike, as_factors
+
+TINY = 1e-300
+"""Near the least normal double: it makes 0 log 0 zero."""
 
 
-def fidelity(a: Any, b: Any) -> float:
-    """The squared fidelity (tr sqrt(sqrt(a) b sqrt(a)))^2 of two kets or density matrices."""
+def fidelity(a: StateLike, b: StateLike) -> float:
+    """The squared fidelity (tr sqrt(sqrt(a) b sqrt(a)))^2 of two kets or density matrices.
+
+    Each is (d,) or (d, d). For two kets it is |<a|b>|^2.
+
+    >>> round(km.fidelity([1, 0], [0.6, 0.8j]), 6)
+    0.36
+    """
     first = as_factors("a", a)
     second = as_factors("b", b, first.shape[1])
     return min(float(np.linalg.svdvals(first.conj() @ second.T).sum() ** 2), 1.0)
@@ -25,11 +32,12 @@ def fidelities(states: Array, other: Array) -> Array:
 
 
 def purities(states: np.ndarray) -> np.ndarray:
+    """tr(rho^2) of (..., d, d) states."""
     flat = states.reshape(*states.shape[:-2], -1)
     return np.vecdot(flat, flat).real
 
 
 def entropies(states: np.ndarray) -> np.ndarray:
-    """The von Neumann entropy in bits."""
-    values = np.linalg.eigvalsh(states).clip(1e-300)
+    """The von Neumann entropy -tr(rho log2 rho) of (..., d, d) states, in bits."""
+    values = np.linalg.eigvalsh(states).clip(TINY)
     return -(values * np.log2(values)).sum(axis=-1)

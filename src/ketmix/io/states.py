@@ -39,6 +39,10 @@ def read_states(
 
     columns: the roles of a table's columns, by heading, such as {"field": "ignore"}. The result's
         `reading` says what was used and ignored.
+
+    >>> np.save("kets.npy", np.eye(4)[:3])
+    >>> km.read_states("kets.npy")
+    3 kets of dimension 4
     """
     return ensemble_of(path, read_numbers(path, sheet, columns))
 
@@ -51,7 +55,14 @@ def ensemble_of(path: PathLike, numbers: Numbers) -> Ensemble:
 
 
 def read_state(path: PathLike, dim: int | None = None) -> np.ndarray:
-    """One ket, as a row or a column, or one density matrix."""
+    """One ket, as a row or a column, or one density matrix.
+
+    The result is (d,) or (d, d). With `dim`, any other d is refused.
+
+    >>> np.save("target.npy", [0.6, 0.8])
+    >>> km.read_state("target.npy").real
+    array([0.6, 0.8])
+    """
     with reading(path):
         values = read_numbers(path, matrix=True).values
         return as_state(

@@ -54,6 +54,12 @@ def load(path: PathLike) -> Any:
     """What `save` wrote, in this release or an earlier one.
 
     Contents that are impossible are refused, and a certificate is verified.
+
+    The type is that of what was saved, so only the file can tell it.
+
+    >>> km.save(km.sources.haar(2), "source.npz")
+    >>> km.load("source.npz")
+    haar(2)
     """
     return read(path).content
 

@@ -22,6 +22,9 @@ SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] 
 BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
 TARGET_NAMES = ("ghz", "w", *BELL)
 MNIST_STATES = 2000
+"""As many as the compression paper trains on."""
+ISING_FIELDS = (0.5, 1, 20)
+"""The default LOW, HIGH and COUNT: from the ordered phase up to the critical field."""
 EXAMPLE = Path(__file__).with_name("simulated-ghz.csv")
 """Simulated counts from a noisy three-qubit GHZ state."""
 
@@ -61,7 +64,7 @@ def find_source(
             case "near-reference", [size, eps]:
                 return sources.near_reference(checks.integer("n", size), eps)
             case "ising", [size, *fields] if len(fields) in (0, 3):
-                low, high, count = fields or (0.5, 1, 20)
+                low, high, count = fields or ISING_FIELDS
                 return sources.ising(
                     checks.integer("n", size),
                     np.linspace(low, high, checks.integer("count", count, 1, 10**6)),

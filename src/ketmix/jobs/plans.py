@@ -17,6 +17,7 @@ from ketmix.io.files import PathLike, read_text, reading
 from ketmix.jobs.tasks import TASKS, Task
 
 MAX_POINTS = 100_000
+"""A guard against a mistyped axis, since every point is spelt out in memory."""
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 

@@ -27,6 +27,10 @@ THREAD_SETTINGS = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+WATCH_SECONDS = 0.5
+"""How long a worker may outlive its parent."""
+CONNECT_SECONDS = 15
+"""How long a mistyped scheduler address keeps the user waiting."""
 OTHER_CODE = (
     "its worker runs other code than this process; give the workers the same ketmix, and restart "
     "whatever has been running since it changed"
@@ -111,12 +115,12 @@ def _completions(pool: "_Processes | _Cluster", tasks: dict[str, Task]) -> Itera
                 yield finished
 
 
-def _follow(parent: int) -> None:
+def _end_with(parent: int) -> None:
     """End this worker when its parent ends, even by SIGKILL."""
 
     def watch() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):
-            time.sleep(0.5)
+            time.sleep(WATCH_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -136,7 +140,7 @@ class _Processes:
 
         settings = dict.fromkeys(THREAD_SETTINGS, "1")
         self._pool = loky.ProcessPoolExecutor(
-            self.width, initializer=_follow, initargs=(os.getpid(),), env=settings
+            self.width, initializer=_end_with, initargs=(os.getpid(),), env=settings
         )
 
     def submit(self, key: str, task: Task) -> Future[Any]:
@@ -154,12 +158,15 @@ class _Cluster:
     def __init__(self, address: str) -> None:
         distributed = checks.extra("distributed", "cluster")
         try:
-            self._client = distributed.Client(address, set_as_default=False, timeout=15)
+            self._client = distributed.Client(
+                address, set_as_default=False, timeout=CONNECT_SECONDS
+            )
         except OSError as error:
             raise ValueError(
                 f"scheduler was {address!r}, and no Dask scheduler answered there"
             ) from error
         self.death: type[Exception] = distributed.KilledWorker
+        # Tasks are queued ahead, so that no worker idles and those that join late find work.
         self.width = max(4 * sum(self._client.nthreads().values()), 32)
         self._pool = self._client.get_executor(pure=False)
 

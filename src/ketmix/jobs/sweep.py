@@ -18,11 +18,16 @@ from ketmix.jobs.runner import run_tasks
 from ketmix.jobs.tasks import Task
 
 SHOWN = 20
+"""The points that are printed, to fit a terminal. The table has them all."""
 
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Printable):
-    """table: a row for each point, as in `path`, with status "ok", "failed" or "not converged"."""
+    """What `sweep` found.
+
+    table: a row for each point, as in `path`, with status "ok", "failed" or "not converged".
+    axes: the plan's keys that held lists.
+    """
 
     table: list[dict[str, Any]]
     axes: tuple[str, ...]
@@ -55,7 +60,7 @@ class Sweep(Printable):
 
 
 def sweep(
-    plan: PathLike | Mapping[str, Any],
+    plan: PathLike | Mapping[str, object],
     out: PathLike,
     *,
     workers: int | None = None,
@@ -69,6 +74,10 @@ def sweep(
     `scheduler` has this address. Finished points are kept in `out` and never run twice. A point
     that fails is recorded in the table and stops nothing. A results.csv that no sweep wrote, or
     that was edited since, is replaced only with `force`.
+
+    >>> plan = {"task": "compress", "states": "haar:3", "k": [1, 2]}
+    >>> [round(row["fidelity"], 3) for row in km.sweep(plan, "out", workers=1).table]
+    [0.167, 0.333]
     """
     planned, folder = read_plan(plan)
     target = Target(Path(out, "results.csv"), RESULTS, force)

@@ -11,7 +11,7 @@ from ketmix.compression.solver import Solver
 from ketmix.compression.training import Training
 from ketmix.core import checks
 from ketmix.core.checks import Progress
-from ketmix.core.results import Summary
+from ketmix.core.results import LEVEL, Summary
 from ketmix.jobs import names
 from ketmix.planning.study import CONTINUOUS, Study, average_fidelity
 from ketmix.reporting.summaries import summarize
@@ -21,6 +21,7 @@ from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import PRIOR_NAMES
 
 PRIOR_STATES = 100_000
+"""The size of the priors in the estimation paper's Figures 1 to 3."""
 Finder = Callable[..., Any]
 """Calls one of the functions of `names` with the arguments that follow, perhaps from a cache."""
 
@@ -133,7 +134,7 @@ class Estimate(Task):
     readout_error: str | None = None
     readout_calibration: str | None = None
     widen: bool = True
-    level: float = 0.9
+    level: float = LEVEL
 
     def loaded(self, find: Finder = directly) -> Self:
         checks.number("level", self.level, 0, 1)

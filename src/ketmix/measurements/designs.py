@@ -10,9 +10,10 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.linalg import dagger
 from ketmix.core.measurement import as_bases
+from ketmix.core.states import MatrixLike
 
 MAX_ENTRIES = 2**25
-"""The most matrix entries in a list of bases."""
+"""The most matrix entries in a list of bases: 512 MiB."""
 
 
 def _prime_power(d: int, what: str) -> tuple[int, int]:
@@ -111,14 +112,26 @@ DESIGNS = {
 
 
 def design(name: str, d: int) -> np.ndarray:
-    """The (count, d, d) equally likely bases of a named measurement."""
+    """The (count, d, d) equally likely bases of a named measurement.
+
+    `name` is "pauli-group", "2-design", "mub", "clifford" or "local-pauli". The columns of each
+    unitary are the outcomes.
+
+    >>> km.design("mub", 3).shape
+    (4, 3, 3)
+    """
     return DESIGNS[checks.choice("name", name, DESIGNS)](checks.integer("d", d, 2))
 
 
-def frame_potential(bases: np.ndarray, t: int) -> float:
+def frame_potential(bases: MatrixLike, t: int) -> float:
     """The mean of |<u|v>|^(2t) over the bases' vectors, relative to its Haar value.
 
     It is at least one, and one exactly when the vectors form a t-design.
+
+    `bases` is (count, d, d), and the Haar value is 1 / binomial(d + t - 1, t).
+
+    >>> [round(km.frame_potential(km.design("mub", 2), t), 3) for t in (2, 3, 4)]
+    [1.0, 1.0, 1.042]
     """
     unitaries, t = as_bases("bases", bases), checks.integer("t", t, 1)
     d = unitaries.shape[-1]

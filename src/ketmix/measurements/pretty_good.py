@@ -1,15 +1,17 @@
 """The pretty good measurement, and the Petz recovery map that generalises it."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.channel import Channel
-from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.linalg import dagger, factorize, gram, packed_gram, psd_power, unpack
-from ketmix.core.states import as_density, as_factors
+from ketmix.core.states import StateLike, as_density, as_factors
+
+SUPPORT = 1e-10
+"""Singular values below this share of the largest count as zero: a probability of 1e-20."""
 
 
 def _polar(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +20,7 @@ def _polar(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The singular values keep the result complete to rounding, however ill-conditioned M is.
     """
     left, values, right = np.linalg.svd(matrix, full_matrices=len(matrix) < matrix.shape[1])
-    rank = int((values > 1e-10 * values[0]).sum())
+    rank = int((values > SUPPORT * values[0]).sum())
     return left[:, :rank] @ right[:rank], right[rank:]
 
 
@@ -27,6 +29,9 @@ class PrettyGoodMeasurement:
 
     Outside rho's support, where no state of the ensemble lies, the outcome is x with
     probability p_x.
+
+    >>> km.pretty_good_measurement([[1, 0], [0.6, 0.8]]).posterior(0)
+    array([0.9, 0.1])
     """
 
     def __init__(self, ensemble: Ensemble) -> None:
@@ -45,7 +50,7 @@ class PrettyGoodMeasurement:
         checks.memory("the measurement's elements", 48 * len(self.factors) * self.ensemble.dim**2)
         return gram(self.factors) + self.ensemble.weights[:, None, None] * gram(self._kernel)
 
-    def probabilities(self, state: Any) -> np.ndarray:
+    def probabilities(self, state: StateLike) -> np.ndarray:
         """The probability of each outcome when `state` is measured."""
         rows = as_factors("state", state, self.ensemble.dim)
         outside = (abs(self._kernel @ dagger(rows)) ** 2).sum()
@@ -54,7 +59,7 @@ class PrettyGoodMeasurement:
 
     @property
     def success_probability(self) -> float:
-        """How often the outcome names the state that was sent."""
+        """How often the outcome names the state that was sent: sum_x p_x tr(E_x rho_x)."""
         overlaps = abs(self.factors @ dagger(self.ensemble.factors)) ** 2
         return min(float(self.ensemble.weights @ overlaps.sum(axis=(1, 2))), 1.0)
 
@@ -66,7 +71,7 @@ class PrettyGoodMeasurement:
         return self.ensemble.block([index])[0]
 
     def posterior(self, outcome: int) -> np.ndarray:
-        """Each state's probability after `outcome`: p(a|x) = tr(E_a rho_x), by Lemma 3."""
+        """Each state's probability p(a|x) = tr(E_a rho_x), by the estimation paper's Lemma 3."""
         return self.probabilities(self.naive_estimate(outcome))
 
     def bayes_estimate(self, outcome: int) -> np.ndarray:
@@ -80,15 +85,26 @@ class PrettyGoodMeasurement:
         return unpack(np.linalg.multi_dot([states, packed_gram(self.factors).T, states]))
 
 
-def pretty_good_measurement(ensemble: Any) -> PrettyGoodMeasurement:
-    """The square-root measurement of a finite ensemble."""
+def pretty_good_measurement(ensemble: SourceLike) -> PrettyGoodMeasurement:
+    """The square-root measurement of a finite ensemble.
+
+    For states rho_x with weights p_x and mean rho, E_x = p_x rho^(-1/2) rho_x rho^(-1/2).
+
+    >>> round(km.pretty_good_measurement([[1, 0], [0.6, 0.8]]).success_probability, 6)
+    0.9
+    """
     return PrettyGoodMeasurement(as_ensemble("ensemble", ensemble))
 
 
-def petz_recovery(channel: Channel, state: Any) -> Channel:
+def petz_recovery(channel: Channel, state: StateLike) -> Channel:
     """The channel X -> s^(1/2) N^dagger(N(s)^(-1/2) X N(s)^(-1/2)) s^(1/2), for N = `channel`.
 
     It takes N(s) back to s = `state`. What lies outside the support of N(s) is replaced by s.
+
+    >>> decay = km.Channel([[[1, 0], [0, 0.8]], [[0, 0.6], [0, 0]]])
+    >>> state = np.diag([0.3, 0.7])
+    >>> np.allclose(km.petz_recovery(decay, state)(decay(state)), state)
+    True
     """
     channel = channel if isinstance(channel, Channel) else Channel(channel)
     _, output_dim, input_dim = channel.shape

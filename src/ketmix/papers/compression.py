@@ -1,11 +1,13 @@
 """Figures 2 to 4 and Table 2 of the compression paper."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ketmix import sources
+from ketmix.compression.training import Training
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.jobs.tasks import Compress, Task
 from ketmix.papers.exhibit import Exhibit, Finished, Protocol, Rows
@@ -15,12 +17,19 @@ from ketmix.plot.compression import curve_band, draw_curves
 CASES = [(2, 1), (3, 1), (3, 2), (4, 1), (4, 2), (4, 3)]
 DATASETS = ("near-reference", "mnist")
 TRAIN, TEST = 2000, 1000
+"""The sizes of the compression paper's data sets."""
+EPSILON = 0.1
+"""Its near-reference states' weight outside the reference."""
+STEPS_PER_EPOCH = math.ceil(TRAIN / Training.batch_size)
+PHASE_INFIDELITY = 0.25
+"""The phase source's reference line in the compression paper's Figure 2."""
 QUICK: dict[str, Any] = {"epochs": 80, "learning_rate": 4e-3, "runs": 3}
 FULL: dict[str, Any] = {"epochs": 500, "learning_rate": 1e-3, "runs": 5}
+"""The compression paper's schedule. `QUICK` makes up for fewer epochs with longer steps."""
 
 
 def architectures(name: str, n: int, k: int) -> list[tuple[int, int]]:
-    """The ancillas that the paper compares on each data set."""
+    """The ancillas that the compression paper compares on each data set."""
     if name == "mnist":
         return [(0, n - k), (k, n - k), (k, n - k + 1)]
     return [(0, n - k), (0, n), (k, n)]
@@ -38,9 +47,9 @@ def dataset(name: str, n: int, k: int, protocol: Protocol) -> tuple[Ensemble, En
             protocol.images[rng.permutation(len(protocol.images))[: TRAIN + TEST]], n, k
         )
     else:
-        states = (sources.phase(n) if name == "phase" else sources.near_reference(n, 0.1)).sample(
-            TRAIN + TEST, rng
-        )
+        states = (
+            sources.phase(n) if name == "phase" else sources.near_reference(n, EPSILON)
+        ).sample(TRAIN + TEST, rng)
     return states[:TRAIN], states[TRAIN:]
 
 
@@ -73,8 +82,8 @@ def _comparison(
 def _phase_tasks(protocol: Protocol) -> dict[Any, Task]:
     ancillas, exact = [(1, 1), (1, 2)], sources.phase(2)
     sampled = _comparison("phase, sampled", 1, ancillas, dataset("phase", 2, 1, protocol), protocol)
-    # An exact source takes one step an epoch, against a sample's 32.
-    epochs = (FULL if protocol.full else QUICK)["epochs"] * 32
+    # An exact source takes one step an epoch, against a sample's many.
+    epochs = (FULL if protocol.full else QUICK)["epochs"] * STEPS_PER_EPOCH
     return sampled | _comparison(
         "phase, exact", 1, ancillas, (exact, exact), protocol, epochs=epochs
     )
@@ -129,27 +138,27 @@ def _curve_rows(finished: Finished) -> Rows:
 
 
 def _figure_2(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
-    figure, panels = canvas(2, 2)
+    plot, panels = canvas(2, 2)
     for index, panel in enumerate(panels):
         name = ("phase, sampled", "phase, exact")[index % 2]
         ends = _draw_panel(panel, finished, name, (2, 1))
-        panel.axhline(0.25, color="black", linestyle="--", linewidth=1, label="1/4")
+        panel.axhline(PHASE_INFIDELITY, color="black", linestyle="--", linewidth=1, label="1/4")
         panel.set_title(name + ", magnified" * (index > 1))
         if index > 1:
-            _zoom(panel, [*ends, 0.25])
-    figure.suptitle("Test infidelity with two standard deviations, for each $(n, k, n_B, n_E)$")
-    return _curve_rows(finished), figure
+            _zoom(panel, [*ends, PHASE_INFIDELITY])
+    plot.suptitle("Test infidelity with two standard deviations, for each $(n, k, n_B, n_E)$")
+    return _curve_rows(finished), plot
 
 
-def _grid_figure(name: str, finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
-    figure, panels = canvas(2, 3, 4.2, 3.3)
+def _grid_plot(name: str, finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
+    plot, panels = canvas(2, 3, 4.2, 3.3)
     for panel, (n, k) in zip(panels, CASES, strict=True):
         _zoom(panel, _draw_panel(panel, finished, name, (n, k)))
         panel.set_title(f"n = {n}, k = {k}")
-    figure.suptitle(
+    plot.suptitle(
         f"{name}: test infidelity with two standard deviations, for each $(n, k, n_B, n_E)$"
     )
-    return _curve_rows(finished), figure
+    return _curve_rows(finished), plot
 
 
 def _table_2(finished: Finished, protocol: Protocol) -> tuple[Rows, None]:
@@ -175,7 +184,7 @@ def _table_2(finished: Finished, protocol: Protocol) -> tuple[Rows, None]:
 EXHIBITS = {
     "compression-2": Exhibit(_phase_tasks, _figure_2),
     **{
-        f"compression-{number}": Exhibit(partial(_grid_tasks, (name,)), partial(_grid_figure, name))
+        f"compression-{number}": Exhibit(partial(_grid_tasks, (name,)), partial(_grid_plot, name))
         for number, name in enumerate(DATASETS, 3)
     },
     "compression-table-2": Exhibit(partial(_grid_tasks, DATASETS), _table_2),

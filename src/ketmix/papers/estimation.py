@@ -12,15 +12,18 @@ from ketmix.jobs.tasks import PRIOR_STATES, Simulate, Task
 from ketmix.measurements.pretty_good import pretty_good_measurement
 from ketmix.papers.exhibit import Exhibit, Finished, Protocol, Rows
 from ketmix.planning import limits
+from ketmix.planning.study import OFTEN_IDENTIFIED
 from ketmix.plot.canvas import Plot, canvas
-from ketmix.plot.estimation import MARKERS, draw_studies
+from ketmix.plot.estimation import LEMMA_1, LEMMA_2, MARKERS, draw_studies
 from ketmix.sources.random import random_states
 
 PRIORS = ("haar", "hilbert-schmidt", "mixed-rank")
 DIMS = (2, 4, 8, 16)
 SHOTS = (1, 10, 100)
 QUICK, FULL = (320, 1.0), (1000, 1.0)
-"""The experiments, and the share of the paper's prior sizes."""
+"""The experiments, and the share of the estimation paper's prior sizes."""
+FIGURE_4_STATES, FIGURE_6_STATES = 10_000, 1000
+"""The sizes of the priors behind those two Figures."""
 DESIGNS = ("pauli-group", "2-design", "clifford", "haar")
 
 
@@ -70,7 +73,7 @@ def _rows(finished: Finished) -> Rows:
 
 
 def _against_dimension(prior: str, finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
-    figure, (panel,) = canvas(width=7.6, height=4.4)
+    plot, (panel,) = canvas(width=7.6, height=4.4)
     rows, every = _rows(finished), range(DIMS[0], DIMS[-1] + 1)
     for index, n in enumerate(SHOTS):
         means, spreads = (
@@ -88,7 +91,7 @@ def _against_dimension(prior: str, finished: Finished, protocol: Protocol) -> tu
         if prior == "haar":
             for limit, style, name in (
                 (limits.collective_limit, "--", "collective limit"),
-                (limits.lemma_1, ":", "Lemma 1"),
+                (limits.lemma_1, ":", LEMMA_1),
             ):
                 panel.plot(
                     every,
@@ -99,14 +102,16 @@ def _against_dimension(prior: str, finished: Finished, protocol: Protocol) -> tu
                 )
     if prior == "haar":
         panel.plot(
-            DIMS, [limits.lemma_2(d) for d in DIMS], "k+", markersize=11, zorder=3, label="Lemma 2"
+            DIMS, [limits.lemma_2(d) for d in DIMS], "k+", markersize=11, zorder=3, label=LEMMA_2
         )
         for row in rows:
             row |= {
                 name: getattr(limits, name)(row["dim"], row["shots"])
                 for name in ("lemma_1", "collective_limit")
             }
-    singled = [(row["dim"], row["fidelity"]) for row in rows if row["identified"] > 0.1]
+    singled = [
+        (row["dim"], row["fidelity"]) for row in rows if row["identified"] > OFTEN_IDENTIFIED
+    ]
     if singled:
         panel.plot(
             *np.transpose(singled),
@@ -121,26 +126,26 @@ def _against_dimension(prior: str, finished: Finished, protocol: Protocol) -> tu
         ylabel="average fidelity, with its spread over experiments",
         title=f"{prior} prior of {PRIOR_STATES:,} states",
     )
-    figure.legend(loc="outside right center")
-    return rows, figure
+    plot.legend(loc="outside right center")
+    return rows, plot
 
 
 def _against_copies(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
     priors, dims = (sorted({label[i] for label in finished}) for i in (0, 1))
-    figure, panels = canvas(len(priors), len(dims), *((4.2, 3.4) if len(dims) > 1 else (6.4, 4.2)))
+    plot, panels = canvas(len(priors), len(dims), *((4.2, 3.4) if len(dims) > 1 else (6.4, 4.2)))
     for panel, case in zip(panels, itertools.product(priors, dims), strict=True):
         draw_studies(panel, [study for label, (study, _) in finished.items() if label[:2] == case])
         panel.set_title("{} prior, d = {}".format(*case))
     panels[0].legend()
-    return _rows(finished), figure
+    return _rows(finished), plot
 
 
 def _pretty_good(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
     """Each of a prior's states is measured once, and estimated both ways from the outcome."""
     rng, rows = np.random.default_rng(protocol.seed), []
-    figure, panels = canvas(2, 2)
+    plot, panels = canvas(2, 2)
     for panel, d in zip(panels, DIMS, strict=True):
-        prior = random_states("hilbert-schmidt", d, 1000, rng)
+        prior = random_states("hilbert-schmidt", d, FIGURE_6_STATES, rng)
         measurement = pretty_good_measurement(prior)
         outcomes = [
             rng.choice(len(prior), p=measurement.probabilities(state)) for state in prior.states
@@ -160,11 +165,11 @@ def _pretty_good(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
             ylabel="fidelity of the Bayes estimate",
             title=f"d = {d}: means {naive.mean():.3f} and {bayes.mean():.3f}",
         )
-    return rows, figure
+    return rows, plot
 
 
 def _histograms(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
-    figure, panels = canvas(2, 2)
+    plot, panels = canvas(2, 2)
     rows: Rows = []
     for panel, ((prior, d, _, n), (study, _)) in zip(panels, sorted(finished.items()), strict=True):
         risks = 1 - study.values
@@ -176,7 +181,7 @@ def _histograms(finished: Finished, protocol: Protocol) -> tuple[Rows, Plot]:
             title=f"{prior}, d = {d}, N = {n}",
         )
         rows += [{"prior": prior, "dim": d, "shots": n, "risk": risk} for risk in risks.tolist()]
-    return rows, figure
+    return rows, plot
 
 
 def _haar_bases(prior: str, shots: Sequence[int]) -> Any:
@@ -191,7 +196,9 @@ EXHIBITS = {
         for number, prior in enumerate(PRIORS, 1)
     },
     "estimation-4": Exhibit(
-        partial(_tasks, ["hilbert-schmidt"], [2], DESIGNS, [1, 2, 5, 10, 20, 50, 100], 10_000),
+        partial(
+            _tasks, ["hilbert-schmidt"], [2], DESIGNS, [1, 2, 5, 10, 20, 50, 100], FIGURE_4_STATES
+        ),
         _against_copies,
     ),
     "estimation-6": Exhibit(lambda protocol: {}, _pretty_good),

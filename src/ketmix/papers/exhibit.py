@@ -32,7 +32,7 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Exhibit:
-    """The labelled tasks to run, and how their results become a table and perhaps a picture."""
+    """The labelled tasks to run, and how their results become a table and perhaps a plot."""
 
     tasks: Callable[[Protocol], dict[Any, Task]]
     draw: Callable[[Finished, Protocol], tuple[Rows, Plot | None]]

@@ -59,6 +59,9 @@ def reproduce(
     `full` runs the papers' own sizes. `mnist` is a local copy of the images, which are otherwise
     downloaded. The runs are a sweep's points, so they are kept in `out` and resume. A file of
     one of those names that is no earlier output is replaced only with `force`.
+
+    >>> list(km.reproduce("estimation-6", "figures").files)
+    ['estimation-6']
     """
     wanted = [
         checks.choice("a name", name, [*GROUPS, *EXHIBITS])
@@ -95,8 +98,8 @@ def reproduce(
         finished = {
             label: (store.result(points[task]), points[task]) for label, task in tasks.items()
         }
-        rows, figure = EXHIBITS[name].draw(finished, protocol)
-        written, errors = _write(*targets[name], rows, figure)
+        rows, drawn = EXHIBITS[name].draw(finished, protocol)
+        written, errors = _write(*targets[name], rows, drawn)
         if errors:
             failures[name] = "; ".join(errors)
         else:
@@ -105,18 +108,18 @@ def reproduce(
 
 
 def _write(
-    table: Target, image: Target, rows: Rows, figure: Plot | None
+    table: Target, image: Target, rows: Rows, drawn: Plot | None
 ) -> tuple[list[str], list[str]]:
     """The files that were written, and why any other was not."""
 
     def draw() -> None:
         image.check()
-        plot.save(figure, image.path)
+        plot.save(drawn, image.path)
 
     written, errors = [], []
     for target, write in [
         (table, lambda: write_table(table, rows)),
-        *[(image, draw)] * bool(figure),
+        *[(image, draw)] * bool(drawn),
     ]:
         try:
             write()

@@ -1,20 +1,33 @@
-"""Algorithm 1's posterior over a finite prior, updated one outcome at a time."""
-
-from typing import Any
+"""The posterior over a finite prior, one outcome at a time: the estimation paper's Algorithm 1."""
 
 import numpy as np
 
 from ketmix.core import bayes, checks
-from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.linalg import eigh_descending, projectors
 from ketmix.core.measurement import as_povm
+from ketmix.core.states import MatrixLike
 from ketmix.planning.optimal import best_guess
+
+NEGLIGIBLE = 1e-12
+"""The total weight that `optimal` leaves out, and the gain in fidelity at which it stops."""
+MAX_STEPS = 200
+"""A cap on the time that `optimal` takes. No step lowers the fidelity."""
 
 
 class FinitePosterior:
-    """The posterior over the states of `prior`, starting from no data."""
+    """The posterior over the states of `prior`, starting from no data.
 
-    def __init__(self, prior: Any) -> None:
+    An outcome with effect E takes the weight p_a of the state rho_a to
+    p_a tr(E rho_a) / sum_b p_b tr(E rho_b).
+
+    >>> posterior = km.FinitePosterior([[1, 0], [0.6, 0.8]])
+    >>> posterior.update(np.eye(2), 0)
+    >>> posterior.weights.round(3)
+    array([0.735, 0.265])
+    """
+
+    def __init__(self, prior: SourceLike) -> None:
         self.prior = as_ensemble("prior", prior)
         self.shots = 0
         self._logs = np.zeros(len(self.prior))
@@ -23,7 +36,7 @@ class FinitePosterior:
     def __repr__(self) -> str:
         return f"FinitePosterior({self.prior!r}, after {self.shots} outcomes)"
 
-    def update(self, measurement: Any, outcome: int, repeats: int = 1) -> None:
+    def update(self, measurement: MatrixLike, outcome: int, repeats: int = 1) -> None:
         """Take in that `measurement` gave `outcome`, `repeats` times.
 
         A measurement is a unitary whose columns are its basis, or (outcomes, d, d) POVM elements.
@@ -40,12 +53,12 @@ class FinitePosterior:
         self._logs = logs
         self.shots += repeats
 
-    def predict(self, measurement: Any) -> np.ndarray:
-        """The probability of each outcome of the next measurement."""
+    def predict(self, measurement: MatrixLike) -> np.ndarray:
+        """The probability tr(E_x mean) of each outcome x of the next measurement."""
         chances = np.einsum("xab,ba->x", self._povm(measurement), self.mean).real.clip(0)
         return chances / chances.sum()
 
-    def _povm(self, measurement: Any) -> np.ndarray:
+    def _povm(self, measurement: MatrixLike) -> np.ndarray:
         povm = as_povm("measurement", measurement)
         if povm.shape[-1] != self.prior.dim:
             raise ValueError(
@@ -60,16 +73,17 @@ class FinitePosterior:
 
     @property
     def ensemble(self) -> Ensemble:
+        """The prior's states with the posterior's weights."""
         return Ensemble.unchecked(self.prior.states, self._weights)
 
     @property
     def mean(self) -> np.ndarray:
-        """The Bayesian mean estimate, (d, d)."""
+        """The Bayesian mean estimate sum_a p_a rho_a, (d, d)."""
         return self.ensemble.mean
 
     def optimal(self) -> np.ndarray:
         """The (d, d) state with the greatest expected fidelity under the posterior."""
         if self.prior.pure:
             return projectors(eigh_descending(self.mean)[1][:, 0])
-        likely = self.ensemble[self._weights > 1e-12 / len(self.prior)]
-        return best_guess(likely.states, likely.weights, steps=200, tolerance=1e-12)
+        likely = self.ensemble[self._weights > NEGLIGIBLE / len(self.prior)]
+        return best_guess(likely.states, likely.weights, MAX_STEPS, NEGLIGIBLE)

@@ -12,18 +12,29 @@ from ketmix.core.linalg import dagger, pack, packed_gram, psd_power, unpack
 from ketmix.planning.optimal import best_guess
 from ketmix.planning.schemes import Record
 
+SINGLE_PRECISION_SHOTS = 10_000
+"""Up to here, single precision's error in a log-likelihood is below 1e-3."""
+PACKED_DIM = 4
+"""Up to here a packed matrix, of d^2 reals, costs no more than a ket's 4d real products."""
+CPU_BLOCK, GPU_BLOCK = 2**18, 2**22
+"""The entries in a block of the prior: a megabyte for a CPU's cache, and more to fill a GPU.
+
+The second is a guess; no GPU has been timed.
+"""
+LEAST_LOG_WEIGHT = -40
+"""Weights below e^-40 = 4e-18 of the largest are dropped before they become slow subnormals."""
+GUESS_STEPS = 12
+"""Steps from the mean towards the optimal estimate. Stopping short errs towards a low fidelity."""
+
 
 class Particles:
-    """A prior laid out on `device`, as kets or as packed density matrices.
-
-    Single precision serves up to 10,000 shots, where its error in a log-likelihood is below 1e-3.
-    """
+    """A prior laid out on `device`, as kets or as packed density matrices."""
 
     def __init__(self, prior: Ensemble, effect_rank: int, shots: int, device: Device) -> None:
         self.prior, self.device, self.pure = prior, device, prior.pure
-        self.complex: type = np.complex64 if shots <= 10_000 else np.complex128
+        self.complex: type = np.complex64 if shots <= SINGLE_PRECISION_SHOTS else np.complex128
         self.real: Any = np.finfo(self.complex).dtype
-        self.kets = prior.states.ndim == 2 and prior.dim > 4 and effect_rank == 1
+        self.kets = prior.states.ndim == 2 and prior.dim > PACKED_DIM and effect_rank == 1
         # In order of purity, evenly spaced draws are stratified by what moves fidelity most.
         self._order = (
             np.arange(len(prior)) if self.pure else metrics.purities(prior.states).argsort()
@@ -33,9 +44,9 @@ class Particles:
         width = prior.dim if self.kets else prior.dim**2
         checks.memory("the prior", 8 * width * len(prior))
         self._step = (
-            2**22 // min(width, 64)
+            GPU_BLOCK // min(width, 64)
             if device.xp is not np
-            else int(np.clip(2**18 // width, 64, 512))
+            else int(np.clip(CPU_BLOCK // width, 64, 512))
         )
         # A mixed state's fidelity is averaged over this many posterior draws. It varies most,
         # and costs least, in few dimensions.
@@ -51,7 +62,7 @@ class Particles:
             self._blocks.append(device.put(block.T))
 
     def weights(self, truths: np.ndarray, records: Iterable[Record]) -> Array:
-        """(experiments, states) posterior probabilities."""
+        """(experiments, states) posterior probabilities, p_a prod_x tr(E_x rho_a) normalised."""
         xp = self.device.xp
         logs = xp.stack([self._log_prior] * len(truths))
         for record in records:
@@ -68,8 +79,7 @@ class Particles:
                 logs[:, index * self._step : (index + 1) * self._step] += (
                     2 * gains if self.kets else gains
                 )
-        # Weights too small to matter are dropped before they become slow subnormal numbers.
-        return bayes.normalized(logs, -40)
+        return bayes.normalized(logs, LEAST_LOG_WEIGHT)
 
     def _rows(self, truths: np.ndarray, record: Record) -> Array:
         """The effects as rows. The truth gives each probability one, so products stay in range."""
@@ -110,7 +120,7 @@ class Particles:
             others = self._draws(ladders, rng)
             turn = (psd_power(estimates, 0.5) @ psd_power(xp.mean(others, axis=1), -0.5))[:, None]
             shares = self.device.put(np.full(self._count, 1 / self._count))
-            estimates = best_guess(turn @ others @ dagger(turn), shares, steps=12)
+            estimates = best_guess(turn @ others @ dagger(turn), shares, GUESS_STEPS)
         return to_numpy(xp.mean(metrics.fidelities(draws, estimates[:, None]), axis=1))
 
     def _draws(self, ladders: Array, rng: np.random.Generator) -> Array:

@@ -1,9 +1,9 @@
 """Ways to measure one copy after another, and the outcomes that they give for a known state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,13 +11,17 @@ from ketmix.core import checks
 from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import dagger, factorize, ginibre, normalize
 from ketmix.core.measurement import as_bases, as_povm
-from ketmix.core.states import plain
+from ketmix.core.states import MatrixLike, plain
 from ketmix.measurements.designs import DESIGNS
 from ketmix.measurements.pretty_good import PrettyGoodMeasurement
 
 NAMES = ("haar", *DESIGNS, "pgm")
 GROUP = 50
 """Outcomes whose probabilities are multiplied before a logarithm is taken."""
+OUTCOMES_AT_ONCE = 1024
+"""The most distinct effects in a `Record`, which bounds the memory of an update."""
+MeasurementLike: TypeAlias = str | MatrixLike | Sequence[MatrixLike] | PrettyGoodMeasurement
+"""One of `NAMES`, (count, d, d) unitaries whose columns are bases, or POVM elements."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +88,16 @@ class FixedOutcomes(Scheme):
         chances /= chances.sum(axis=1, keepdims=True)
         if outcomes <= shots:
             counts = rng.multinomial(shots, chances)
-            for start in range(0, outcomes, 1024):
-                yield Record(self.factors[start : start + 1024], counts[:, start : start + 1024])
+            for start in range(0, outcomes, OUTCOMES_AT_ONCE):
+                part = slice(start, start + OUTCOMES_AT_ONCE)
+                yield Record(self.factors[part], counts[:, part])
             return
         drawn = np.array([rng.choice(outcomes, shots, p=row) for row in chances])
         for group in _groups(shots):
             yield Record(self.factors[drawn[:, group]])
 
 
-def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
+def as_scheme(measurement: MeasurementLike, prior: Ensemble | None, d: int) -> Scheme:
     """The scheme for a name, a list of bases or a POVM. `prior` is None if it is continuous."""
     if isinstance(measurement, str):
         name = checks.choice("measurement", measurement, NAMES)
@@ -103,7 +108,7 @@ def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
         if prior is None:
             raise ValueError("measurement 'pgm' needs a finite prior (--size on the command line)")
         return FixedOutcomes(PrettyGoodMeasurement(prior).factors, name)
-    given = getattr(measurement, "elements", measurement)
+    given: Any = getattr(measurement, "elements", measurement)
     array = checks.finite_array(
         "measurement",
         [plain(x) for x in given] if isinstance(given, list | tuple) else plain(given),
@@ -112,7 +117,7 @@ def as_scheme(measurement: Any, prior: Ensemble | None, d: int) -> Scheme:
         raise ValueError(
             f"measurement has shape {array.shape}; it must hold {d} x {d} bases or POVM elements"
         )
-    # A unitary's squared entries sum to d, and those of a whole POVM to no more than d.
+    # The squared entries of two unitaries sum to 2d, and those of a whole POVM to at most d.
     if array.ndim == 2 or (abs(array) ** 2).sum() > 1.5 * d or len(array) == 1:
         bases = as_bases("measurement", array)
         return FixedOutcomes(bases.mT.reshape(-1, 1, d), f"{len(bases)} given bases")

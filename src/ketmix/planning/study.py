@@ -1,4 +1,4 @@
-"""What N copies buy: Algorithm 1, averaged over experiments."""
+"""What N copies buy: the estimation paper's Algorithm 1, averaged over experiments."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ import numpy as np
 from ketmix.core import checks, metrics
 from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas, to_numpy
 from ketmix.core.checks import Progress, Seed
-from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.fields import Fields
 from ketmix.core.origin import Origin, seeded
 from ketmix.core.printing import plus_minus
@@ -19,7 +19,7 @@ from ketmix.core.results import Result, Summary, attributes
 from ketmix.measurements.counts import check_size
 from ketmix.planning.continuous import sampled_fidelity
 from ketmix.planning.particles import Particles
-from ketmix.planning.schemes import Scheme, as_scheme
+from ketmix.planning.schemes import MeasurementLike, Scheme, as_scheme
 from ketmix.sources.exact import Haar
 from ketmix.sources.random import random_states
 
@@ -28,18 +28,30 @@ ESTIMATORS = ("mean", "optimal")
 TILE = 16
 """Experiments that share a random stream and a matrix product. Fixed, so that results are too."""
 STAND_INS = 100_000
+"""The draws that stand in for a continuous prior: as many as the estimation paper's priors hold."""
+STAND_IN_ENTRIES = 2**24
+"""Fewer are drawn where their matrices would exceed this many entries, or 256 MiB."""
 ENOUGH_STAND_INS = 150
 """Weighted draws from a continuous prior serve as its posterior while this many stay effective."""
+OFTEN_IDENTIFIED = 0.1
+"""Above this share of experiments that single out one state, a study says so. A convention."""
+SPREAD_DRAWS = 200
+"""Stand-ins whose spread sets `prior_error`: good to 1 / sqrt(2 * 200) = 5% if it is normal."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result, Recordable, kind="study"):
-    """values: each experiment's posterior expected fidelity between the state and its estimate.
+    """What `average_fidelity` found.
+
+    values: (experiments,), the posterior expected fidelity of each one's estimate.
     identified: the share of experiments whose posterior settled on one state of a finite prior.
     unconverged: experiments, under a continuous prior, whose sampler fell short.
     prior_error: the error that the experiments share, from the draws that stand in for a
         continuous prior. `stderr` includes it.
     origin: the method, its version and the seed.
+
+    >>> km.average_fidelity(np.eye(2), shots=3, experiments=5, rng=0).values.shape
+    (5,)
     """
 
     prior: str
@@ -55,6 +67,7 @@ class Study(Result, Recordable, kind="study"):
 
     @property
     def mean(self) -> float:
+        """The average fidelity over the experiments."""
         return float(self.values.mean())
 
     @property
@@ -67,6 +80,7 @@ class Study(Result, Recordable, kind="study"):
 
     @property
     def converged(self) -> bool:
+        """Whether the sampler converged in every experiment that needed it."""
         return not self.unconverged
 
     @property
@@ -121,7 +135,7 @@ class Study(Result, Recordable, kind="study"):
 
     def notes(self) -> list[str]:
         notes = []
-        if self.identified > 0.1:
+        if self.identified > OFTEN_IDENTIFIED:
             notes.append(
                 f"In {self.identified:.0%} of the experiments the data singled out one of the "
                 "prior's states. If those stand for a continuous prior, the figure is too high."
@@ -165,8 +179,8 @@ class Study(Result, Recordable, kind="study"):
 
 
 def average_fidelity(
-    prior: Any,
-    measurement: Any = "haar",
+    prior: SourceLike | str,
+    measurement: MeasurementLike = "haar",
     shots: int = 100,
     experiments: int = 1000,
     estimator: str = "mean",
@@ -179,11 +193,18 @@ def average_fidelity(
 ) -> Study:
     """The average fidelity between a state drawn from `prior` and its estimate from `shots` copies.
 
+    Each experiment draws rho and the outcomes x, and scores sum_a p(a|x) F(rho_a, sigma(x)), with
+    sigma the estimate and F the squared fidelity. This is the estimation paper's Algorithm 1.
+
     prior: an `Ensemble`; or, with `dim`, the continuous "haar", "hilbert-schmidt" or "bures".
     measurement: "haar", "pauli-group", "2-design", "mub", "clifford" or "local-pauli" for a random
         basis on each copy; "pgm"; a list of unitaries, whose columns are the bases; or a POVM.
     estimator: the posterior "mean", or the "optimal" state for the posterior's fidelity.
     batch_size: experiments that a thread takes at a time. It never changes the result.
+
+    >>> study = km.average_fidelity("haar", shots=1, experiments=16, dim=2, rng=0)
+    >>> round(study.mean, 2), round(km.limits.lemma_2(2), 2)
+    (0.56, 0.56)
     """
     shots = checks.integer("shots", shots, 0, 10**12)
     experiments = checks.integer("experiments", experiments, 1, 10**8)
@@ -192,13 +213,13 @@ def average_fidelity(
     rng, origin = seeded("average fidelity", rng)
     place = find_device(device)
     if isinstance(prior, Haar):
-        prior, dim = "haar", prior.dim
+        dim, prior = prior.dim, "haar"
     kind = checks.choice("prior", prior, CONTINUOUS) if isinstance(prior, str) else None
     if kind:
         dim = checks.integer("dim", dim, 2)
-        check_size([dim], 0)
+        check_size([dim])
         label, finite = f"{kind}, continuous, dimension {dim}", None
-        states = random_states(kind, dim, min(STAND_INS, 2**24 // dim**2), rng)
+        states = random_states(kind, dim, min(STAND_INS, STAND_IN_ENTRIES // dim**2), rng)
     else:
         states = finite = as_ensemble("prior", prior)
         label = repr(states)
@@ -242,7 +263,7 @@ def average_fidelity(
 def _prior_error(stand_ins: Ensemble, fidelity: float) -> float:
     """The stand-ins' sampling error with no data, scaled down as the infidelity is by the data."""
     d = stand_ins.dim
-    blind = metrics.fidelities(stand_ins.block(slice(200)), np.eye(d) / d)
+    blind = metrics.fidelities(stand_ins.block(slice(SPREAD_DRAWS)), np.eye(d) / d)
     return float(blind.std() / len(stand_ins) ** 0.5 * (1 - fidelity) / (1 - blind.mean()))
 
 
@@ -258,8 +279,9 @@ class _Runner:
     def run(self, count: int, seed: np.random.SeedSequence) -> np.ndarray:
         """For `count` experiments: the fidelity, and if it singled out a state or failed.
 
-        Drawing the truth first and the outcomes from it has the law of Algorithm 1's draws from
-        the predictive distribution, and makes all the outcomes known before any update.
+        Drawing the truth first and the outcomes from it has the law of draws from the predictive
+        distribution, as in the estimation paper's Algorithm 1, and makes all the outcomes known
+        before any update.
         """
         rng, prior = np.random.default_rng(seed), self.particles.prior
         truths = (

@@ -1,4 +1,4 @@
-"""Pictures of results. Each function returns a Matplotlib `Figure` and touches no global state."""
+"""Plots of results. Each function returns a Matplotlib `Figure` and touches no global state."""
 
 from ketmix.plot.canvas import save
 from ketmix.plot.compression import (

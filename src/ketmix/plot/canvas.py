@@ -1,7 +1,7 @@
-"""Make and save figures. Matplotlib is imported only when one is drawn."""
+"""Make and save plots. Matplotlib is imported only when one is drawn."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ketmix.core import checks
 from ketmix.core.version import __version__
@@ -9,12 +9,16 @@ from ketmix.io.files import PathLike
 from ketmix.io.targets import Product, starts_with
 from ketmix.io.writing import is_stream, replacing
 
-Plot: TypeAlias = Any
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Plot
+else:
+    Plot = Any
 Axes: TypeAlias = Any
 SUFFIXES = (".png", ".svg", ".pdf", ".eps", ".jpg")
 DPI = 150
+"""Sharp on a screen. For print, SVG, PDF and EPS have no pixels."""
 SMALLEST = 1e-16
-"""Where a logarithmic axis puts an infidelity of zero."""
+"""Where a logarithmic axis puts an infidelity of zero: the rounding of a double near one."""
 MAKER = f"ketmix {__version__}"
 # Matplotlib's own headers count too, since a paper or a drawing may embed a plot with its metadata.
 _SIGNED = (
@@ -29,14 +33,14 @@ _MATPLOTLIB_PDF = rb"%PDF-1.4\n%\xac\xdc \xab\xba\n"
 def canvas(
     rows: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.5
 ) -> tuple[Plot, list[Axes]]:
-    """A figure and its panels, each of this size in inches."""
-    from ketmix.plot.figure import NotebookFigure
+    """A plot and its panels, each of this size in inches."""
+    from ketmix.plot.notebook import NotebookFigure
 
-    figure = NotebookFigure((width * columns, height * rows), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    plot = NotebookFigure((width * columns, height * rows), layout="constrained")
+    panels = list(plot.subplots(rows, columns, squeeze=False).flat)
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
-    return figure, panels
+    return plot, panels
 
 
 def literal(text: str) -> str:
@@ -51,7 +55,11 @@ def image_format(path: PathLike) -> str:
 
 
 def save(figure: Plot, path: PathLike) -> None:
-    """Write a figure as PNG, SVG, PDF, EPS or JPEG, whole or not at all."""
+    """Write a plot as PNG, SVG, PDF, EPS or JPEG, whole or not at all.
+
+    >>> result = km.compress(km.sources.haar(2), 1, rng=0)
+    >>> km.plot.save(km.plot.fidelity_against_k([result]), "fidelity.svg")
+    """
     kind = image_format(path)
     with replacing(path) as file:
         figure.savefig(file, format=kind, dpi=DPI, **_signature(kind))

@@ -1,4 +1,4 @@
-"""Pictures of compression results."""
+"""Plots of compression results."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from ketmix.circuits.result import Circuits
 from ketmix.compression.problem import pose
 from ketmix.compression.result import Compression
-from ketmix.core.ensemble import Ensemble
+from ketmix.core.ensemble import Ensemble, SourceLike
 from ketmix.core.results import Question
 from ketmix.plot.canvas import SMALLEST, Axes, Plot, canvas, literal
 from ketmix.plot.registry import plots
@@ -19,7 +19,7 @@ AGAINST_K = "Fidelity against the number of latent qubits"
 
 def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]]]) -> Plot:
     """A limit and some results, as fidelity and again as infidelity on a logarithmic axis."""
-    figure, (linear, logarithmic) = canvas(1, 2)
+    plot, (linear, logarithmic) = canvas(1, 2)
     for x, fidelities, style in curves:
         if len(x):
             linear.plot(x, fidelities, **style)
@@ -34,7 +34,7 @@ def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]
         panel.locator_params("x", integer=True, min_n_ticks=1)
     linear.ticklabel_format(useOffset=False)
     linear.legend()
-    return figure
+    return plot
 
 
 _LIMIT = {"color": "0.3", "linestyle": "--", "marker": "_"}
@@ -42,8 +42,14 @@ _ACHIEVED = {"color": "C0", "marker": "o", "label": "achieved"}
 _TEST = {"color": "C1", "marker": "s", "fillstyle": "none", "label": "test states"}
 
 
-def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Plot:
-    """Results for one source, as from `compress_each_k`, under the spectral bound for every k."""
+def fidelity_against_k(results: Sequence[Compression], test: SourceLike | None = None) -> Plot:
+    """Results for one source, as from `compress_each_k`, under the spectral bound for every k.
+
+    The bound is the sum of the 2^k largest eigenvalues of the average state.
+
+    >>> result = km.compress(km.sources.haar(2), 1, rng=0)
+    >>> plot = km.plot.fidelity_against_k([result])
+    """
     results = sorted(results, key=lambda result: result.k)
     spectrum, ks = pose(results[0].source, 2).spectrum, [result.k for result in results]
     every = range(1, max(*ks, (len(spectrum) - 1).bit_length() - 1) + 1)
@@ -62,8 +68,13 @@ def fidelity_against_k(results: Sequence[Compression], test: Any = None) -> Plot
     return _fidelity_panels("latent qubits k", curves)
 
 
-def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Plot:
-    """Circuits for one result, from `to_circuits` with several values of `max_cnots`."""
+def fidelity_against_cnots(circuits: Sequence[Circuits], test: SourceLike | None = None) -> Plot:
+    """Circuits for one result, from `to_circuits` with several values of `max_cnots`.
+
+    >>> result = km.compress(km.sources.haar(2), 1, rng=0)
+    >>> circuits = [km.to_circuits(result, max_cnots=n, rng=0, effort=0.05) for n in (0, 1)]
+    >>> plot = km.plot.fidelity_against_cnots(circuits)
+    """
     circuits = sorted(circuits, key=lambda pair: max(pair.cnots))
     cnots = [max(pair.cnots) for pair in circuits]
     curves: list[tuple[Any, Any, dict[str, Any]]] = [
@@ -76,19 +87,26 @@ def fidelity_against_cnots(circuits: Sequence[Circuits], test: Any = None) -> Pl
 
 
 def state_fidelities(result: Compression) -> Plot:
-    """How the fidelity is spread over the states of a finite source."""
+    """How the fidelity is spread over the states of a finite source.
+
+    >>> states = km.sources.haar(2).sample(6, rng=0)
+    >>> plot = km.plot.state_fidelities(km.compress(states, 1, rng=0, cross_validate=False))
+    """
     values = result.score_each(result.source)
-    figure, (panel,) = canvas(width=6, height=3)
+    plot, (panel,) = canvas(width=6, height=3)
     panel.hist(values, 30, range=(values.min() - 1e-6, min(values.max() + 1e-6, 1)))
     panel.ticklabel_format(useOffset=False)
     panel.locator_params("x", nbins=5)
     panel.locator_params("y", integer=True)
     panel.set(xlabel=f"{result.objective} of a state", ylabel="states")
-    return figure
+    return plot
 
 
 def ancilla_grid(result: Narrowest) -> Plot:
-    """The best fidelity for each pair of ancilla counts, shaded by what it gives up."""
+    """The best fidelity for each pair of ancilla counts, shaded by what it gives up.
+
+    >>> plot = km.plot.ancilla_grid(km.narrowest(km.sources.haar(2), 1, rng=0))
+    """
     from matplotlib.colors import LogNorm
     from matplotlib.patches import Rectangle
 
@@ -96,7 +114,7 @@ def ancilla_grid(result: Narrowest) -> Plot:
     floor = max(result.tolerance / 10, 1e-12)
     losses = np.maximum(result.grid[-1, -1] - result.grid, floor)
     shade = LogNorm(floor, max(losses.max(), 100 * floor))
-    figure, (panel,) = canvas(width=3 + 1.1 * (k + 1), height=1.6 + 0.8 * (k + 1))
+    plot, (panel,) = canvas(width=3 + 1.1 * (k + 1), height=1.6 + 0.8 * (k + 1))
     image = panel.imshow(losses, "Oranges", shade, origin="lower", aspect="auto")
     for (b, e), verdict in np.ndenumerate(result.verdicts):
         ink = "white" if shade(losses[b, e]) > 0.6 else "black"
@@ -107,8 +125,8 @@ def ancilla_grid(result: Narrowest) -> Plot:
     )
     panel.set_xticks(range(k + 1), range(first, first + k + 1))
     panel.set(yticks=range(k + 1), xlabel="decoder ancillas $n_E$", ylabel="encoder ancillas $n_B$")
-    figure.colorbar(image, label="fidelity given up")
-    return figure
+    plot.colorbar(image, label="fidelity given up")
+    return plot
 
 
 def curve_band(result: Compression) -> tuple[np.ndarray, np.ndarray]:
@@ -137,12 +155,16 @@ def draw_curves(panel: Axes, results: Mapping[str, Compression]) -> None:
 
 
 def learning_curves(results: Mapping[str, Compression]) -> Plot:
-    """Labelled results of `Training`: the runs' mean, within two standard deviations."""
-    figure, (panel,) = canvas(width=6)
+    """Labelled results of `Training`: the runs' mean, within two standard deviations.
+
+    >>> result = km.compress(km.sources.phase(2), 1, rng=0, method=km.Training(epochs=5))
+    >>> plot = km.plot.learning_curves({"phase": result})
+    """
+    plot, (panel,) = canvas(width=6)
     draw_curves(panel, results)
     panel.set_yscale("log")
     panel.legend()
-    return figure
+    return plot
 
 
 @plots.register

@@ -1,11 +1,11 @@
-"""Pictures of estimates and of average-fidelity studies."""
+"""Plots of estimates and of average-fidelity studies."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from ketmix.core.results import Question
+from ketmix.core.results import LEVEL, Question
 from ketmix.planning import limits
 from ketmix.planning.study import Study
 from ketmix.plot.canvas import Axes, Plot, canvas, literal
@@ -14,16 +14,22 @@ from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.posterior import Posterior
 
 AGAINST_COPIES = "Average fidelity against copies, with two standard errors"
+LEMMA_1 = "lower bound (estimation\npaper, Lemma 1)"
+LEMMA_2 = "one copy (estimation\npaper, Lemma 2)"
 MARKERS = "os^Dv<>"
 
 
 def density_matrix(posterior: Posterior) -> Plot:
-    """The real and imaginary parts of the mean state, above their posterior standard deviations."""
+    """The real and imaginary parts of the mean state, above their posterior standard deviations.
+
+    >>> counts = km.Counts.from_pauli({"X": [9, 11], "Y": [10, 10], "Z": [18, 2]})
+    >>> plot = km.plot.density_matrix(km.estimate(counts, rng=0))
+    """
     mean, std, dims = posterior.mean, posterior.std, posterior.counts.dims
     d = len(mean)
     ticks = range(0, d, -(-d // 16))
     names = ["".join(map(str, np.unravel_index(index, dims))) for index in ticks]
-    figure, panels = canvas(2, 2, 4.4, 4.3)
+    plot, panels = canvas(2, 2, 4.4, 4.3)
     reach = abs(mean).max()
     rows = [
         (panels[:2], mean, "", "RdBu_r", -reach, reach, 3),
@@ -55,15 +61,19 @@ def density_matrix(posterior: Posterior) -> Plot:
                     color=ink,
                     fontsize=9 if d <= 4 else 6,
                 )
-        figure.colorbar(image, ax=pair, shrink=0.8)
+        plot.colorbar(image, ax=pair, shrink=0.8)
     if not posterior.converged:
-        figure.suptitle("NOT CONVERGED", color="red")
-    return figure
+        plot.suptitle("NOT CONVERGED", color="red")
+    return plot
 
 
-def distribution(estimate: Estimate, label: str = "", level: float = 0.9) -> Plot:
-    """One figure's distribution, such as `posterior.fidelity(target)`, with its interval."""
-    figure, (panel,) = canvas(width=6, height=3)
+def distribution(estimate: Estimate, label: str = "", level: float = LEVEL) -> Plot:
+    """One figure's distribution, such as `posterior.fidelity(target)`, with its interval.
+
+    >>> counts = km.Counts.from_pauli({"X": [9, 11], "Y": [10, 10], "Z": [18, 2]})
+    >>> plot = km.plot.distribution(km.estimate(counts, rng=0).purity(), "purity")
+    """
+    plot, (panel,) = canvas(width=6, height=3)
     low, high = estimate.interval(0.999)
     margin = 0.1 * (high - low) + 1e-6
     panel.hist(
@@ -77,7 +87,7 @@ def distribution(estimate: Estimate, label: str = "", level: float = 0.9) -> Plo
     panel.locator_params("x", nbins=6)
     panel.set(xlabel=literal(label), ylabel="probability", yticks=[])
     panel.legend()
-    return figure
+    return plot
 
 
 def draw_studies(panel: Axes, studies: Sequence[Study]) -> None:
@@ -105,8 +115,12 @@ def draw_studies(panel: Axes, studies: Sequence[Study]) -> None:
 
 
 def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False) -> Plot:
-    """Studies with two standard errors. `haar_limits` adds the Haar prior's closed forms."""
-    figure, (panel,) = canvas(width=6.4, height=4.2)
+    """Studies with two standard errors. `haar_limits` adds the Haar prior's closed forms.
+
+    >>> studies = [km.average_fidelity("haar", "mub", n, 16, dim=2, rng=0) for n in (1, 4)]
+    >>> plot = km.plot.fidelity_against_copies(studies, haar_limits=True)
+    """
+    plot, (panel,) = canvas(width=6.4, height=4.2)
     draw_studies(panel, studies)
     if haar_limits:
         d, most = studies[0].dim, max(1, *(study.shots for study in studies))
@@ -114,12 +128,10 @@ def fidelity_against_copies(studies: Sequence[Study], haar_limits: bool = False)
         panel.plot(
             shots, [limits.collective_limit(d, n) for n in shots], "k--", label="collective limit"
         )
-        panel.plot(
-            shots, [limits.lemma_1(d, n) for n in shots], "k:", label="Lemma 1 (lower bound)"
-        )
-        panel.plot([1], [limits.lemma_2(d)], "k+", markersize=12, label="Lemma 2")
+        panel.plot(shots, [limits.lemma_1(d, n) for n in shots], "k:", label=LEMMA_1)
+        panel.plot([1], [limits.lemma_2(d)], "k+", markersize=12, label=LEMMA_2)
     panel.legend()
-    return figure
+    return plot
 
 
 @plots.register

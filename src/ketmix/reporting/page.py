@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from ketmix.core.ensemble import SourceLike
 from ketmix.core.results import LEVEL, Question, Result, Summary
@@ -17,6 +16,7 @@ from ketmix.plot import plots
 from ketmix.plot.canvas import DPI, Plot
 from ketmix.reporting.summaries import summarize
 
+CSS_PIXELS_PER_INCH = 96
 _HEAD = (
     rb'<!doctype html>\s<html lang="en">\s<head>\s'
     rb"(<meta [^>]*>\s)*<meta http-equiv[^>]*>\s<title>ketmix: "
@@ -33,11 +33,14 @@ def report(
     target: StateLike | None = None,
     test: SourceLike | None = None,
     level: float = LEVEL,
-    inputs: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, object] | None = None,
 ) -> None:
     """Write a page with the answer, its plots and diagnostics, and the `inputs` that you list.
 
     `result`, `target`, `test` and `level` are as for `summarize`.
+
+    >>> result = km.compress(km.sources.haar(2), 1, rng=0)
+    >>> km.report(result, "haar.html", inputs={"seed": 0})
     """
     check_suffix(path, PAGE.suffixes)
     summary = summarize(result, target=target, test=test, level=level)
@@ -45,7 +48,7 @@ def report(
 
 
 def write_page(
-    path: PathLike, summary: Summary, drawn: Mapping[str, Plot], inputs: Mapping[str, Any]
+    path: PathLike, summary: Summary, drawn: Mapping[str, Plot], inputs: Mapping[str, object]
 ) -> None:
     import jinja2
 
@@ -53,7 +56,7 @@ def write_page(
         (
             caption,
             base64.b64encode(plot._repr_png_(DPI)).decode(),
-            round(96 * plot.get_figwidth()),
+            round(CSS_PIXELS_PER_INCH * plot.get_figwidth()),
         )
         for caption, plot in drawn.items()
     ]

@@ -27,6 +27,11 @@ def save(
     A result, or a list of studies, is stored with the figures that `summarize` gives now for
     `target`, `test` and `level`. A name that ends as another format's does, such as .csv, is
     refused.
+
+    >>> result = km.compress(km.sources.haar(2), 1, rng=0)
+    >>> km.save(result, "haar.npz")
+    >>> round(km.load("haar.npz").fidelity, 6)
+    0.4
     """
     check_suffix(path, storage.SUFFIXES)
     asked = target is not None or test is not None or level != LEVEL

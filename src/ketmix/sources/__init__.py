@@ -1,8 +1,8 @@
 """Built-in sources: exact distributions, random ensembles and encoded data."""
 
 from ketmix.sources.exact import haar, mixture, near_reference, phase
+from ketmix.sources.imaging import images, mnist
 from ketmix.sources.physical import ghz, ising, w_state
-from ketmix.sources.pictures import images, mnist
 from ketmix.sources.random import random_states
 
 __all__ = [

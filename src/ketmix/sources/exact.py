@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
-from ketmix.core.ensemble import Source, Term, as_source
+from ketmix.core.ensemble import Source, SourceLike, Term, as_source
 from ketmix.core.fields import Fields
 from ketmix.core.linalg import ginibre, normalize
 from ketmix.core.records import Recordable
 
 MAX_QUBITS = 30
+"""One ket of this many qubits takes 16 GiB."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +109,7 @@ class Phase(_QubitSource, kind="phase source"):
 
     @property
     def terms(self) -> list[Term]:
-        # Observation 3.8: five equally spaced phases integrate the fidelity exactly.
+        # Five equally spaced phases are exact, by the compression paper's Observation 3.8.
         return [Term(np.full(5, 0.2), self._kets(0.4 * np.pi * np.arange(5))[:, None])]
 
     @property
@@ -173,22 +175,40 @@ class Mixture(Source, Recordable, kind="mixture"):
 
 
 def haar(n: int) -> Source:
-    """The uniform distribution over pure states of `n` qubits."""
+    """The uniform distribution over pure states of `n` qubits.
+
+    With d = 2^n, the mean of |<psi|K|psi>|^2 is (|tr K|^2 + tr K^dagger K) / (d (d + 1)).
+
+    >>> km.sources.haar(2).sample(5, rng=0).states.shape
+    (5, 4)
+    """
     return Haar(checks.integer("n", n, 1, MAX_QUBITS))
 
 
 def near_reference(n: int, eps: float) -> Source:
-    """sqrt(1 - eps) |0> + sqrt(eps) |phi>, with phi uniform among kets orthogonal to |0>."""
+    """sqrt(1 - eps) |0> + sqrt(eps) |phi>, with phi uniform among kets orthogonal to |0>.
+
+    >>> km.sources.near_reference(2, 0.3).mean.diagonal().real
+    array([0.7, 0.1, 0.1, 0.1])
+    """
     return NearReference(checks.integer("n", n, 1, MAX_QUBITS), checks.number("eps", eps, 0, 1))
 
 
 def phase(n: int) -> Source:
-    """Two copies of (|0> + exp(i phi) |1>) / sqrt 2, phi uniform, then n - 2 qubits in |0>."""
+    """Two copies of (|0> + exp(i phi) |1>) / sqrt 2, phi uniform, then n - 2 qubits in |0>.
+
+    >>> int(np.linalg.matrix_rank(km.sources.phase(2).mean))
+    3
+    """
     return Phase(checks.integer("n", n, 2, MAX_QUBITS))
 
 
-def mixture(sources: Sequence[Any], weights: Any = None) -> Source:
-    """The source that draws from `sources[i]` with probability `weights[i]`."""
+def mixture(sources: Sequence[SourceLike], weights: ArrayLike | None = None) -> Source:
+    """The source that draws from `sources[i]` with probability `weights[i]`.
+
+    >>> km.sources.mixture([km.sources.haar(2), km.sources.phase(2)], [3, 1])
+    0.75 x haar(2) + 0.25 x phase(2)
+    """
     parts = tuple(as_source(f"sources[{i}]", source) for i, source in enumerate(sources))
     if len(dims := {part.dim for part in parts}) != 1:
         raise ValueError(f"sources have the dimensions {sorted(dims)}; they must share one")

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
 from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import normalize
 
 MAX_SPINS = 20
+"""A cap on time and memory: a ket takes 16 MiB here, and the Hamiltonian 10^7 entries."""
 
 
 def _superposition(n: int, indices: Any) -> np.ndarray:
@@ -18,21 +20,32 @@ def _superposition(n: int, indices: Any) -> np.ndarray:
 
 
 def ghz(n: int) -> np.ndarray:
-    """The ket (|0...0> + |1...1>) / sqrt 2."""
+    """The (2^n,) ket (|0...0> + |1...1>) / sqrt 2.
+
+    >>> km.sources.ghz(2).real.round(3)
+    array([0.707, 0.   , 0.   , 0.707])
+    """
     return _superposition(checks.integer("n", n, 1, MAX_SPINS), [0, -1])
 
 
 def w_state(n: int) -> np.ndarray:
-    """The equal superposition of the `n` bit strings with a single 1."""
+    """The (2^n,) ket (|10...0> + |01...0> + ... + |0...01>) / sqrt n.
+
+    >>> np.flatnonzero(km.sources.w_state(3))
+    array([1, 2, 4])
+    """
     n = checks.integer("n", n, 1, MAX_SPINS)
     return _superposition(n, 2 ** np.arange(n))
 
 
-def ising(n: int, fields: Any, periodic: bool = True) -> Ensemble:
+def ising(n: int, fields: ArrayLike, periodic: bool = True) -> Ensemble:
     """Ground states of -sum Z_i Z_(i+1) - h sum X_i on `n` spins, one for each h in `fields`.
 
     Each is even under flipping every spin. That is the unique ground state for h > 0, however
     small the gap, and its limit at h = 0.
+
+    >>> km.sources.ising(3, [0.5, 1.0])
+    2 kets of dimension 8
     """
     from scipy import sparse
     from scipy.sparse.linalg import eigsh

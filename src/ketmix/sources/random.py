@@ -8,6 +8,8 @@ from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import dagger, ginibre, haar_isometries, normalize, trace
 
 KINDS = ("haar", "hilbert-schmidt", "bures", "mixed-rank")
+BLOCK_ENTRIES = 2**16
+"""Matrices are drawn a megabyte at a time. Changing this changes what a seed gives."""
 
 
 def random_states(kind: str, d: int, size: int, rng: Seed = None) -> Ensemble:
@@ -16,6 +18,12 @@ def random_states(kind: str, d: int, size: int, rng: Seed = None) -> Ensemble:
     "haar" gives uniform kets. "hilbert-schmidt" and "bures" give density matrices from those
     measures. "mixed-rank" gives equally many of each rank r from 1 to d, with r uniform numbers,
     normalised, as eigenvalues and Haar-random eigenvectors.
+
+    The matrices are A A^dagger / tr(A A^dagger), with A = G for Hilbert-Schmidt and (1 + U) G for
+    Bures, where G is a (d, d) complex Gaussian matrix and U a Haar-random unitary.
+
+    >>> km.sources.random_states("bures", 3, 10, rng=0).states.shape
+    (10, 3, 3)
     """
     checks.choice("kind", kind, KINDS)
     d, size = checks.integer("d", d, 2), checks.integer("size", size, 1)
@@ -25,7 +33,7 @@ def random_states(kind: str, d: int, size: int, rng: Seed = None) -> Ensemble:
         return Ensemble.unchecked(normalize(ginibre(rng, size, d)))
     states = np.empty((size, d, d), dtype=complex)
     ranks = rng.permutation((np.arange(size) + rng.integers(d)) % d + 1)
-    step = max(2**16 // d**2, 1)
+    step = max(BLOCK_ENTRIES // d**2, 1)
     for start in range(0, size, step):
         factors = _factors(kind, d, ranks[start : start + step], rng)
         block = factors @ dagger(factors)

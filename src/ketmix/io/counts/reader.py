@@ -11,6 +11,7 @@ import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.reading import Reading
+from ketmix.core.states import MatrixLike
 from ketmix.io.counts.tables import ROLES, Options, table_counts
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, read_text, reading
 from ketmix.io.kwiat import text as kwiat
@@ -31,7 +32,7 @@ def read_counts(
     columns: Mapping[str, str] | None = None,
     shots: int | None = None,
     plates: str | None = None,
-    bases: Mapping[str, Any] | PathLike | None = None,
+    bases: Mapping[str, MatrixLike] | PathLike | None = None,
     condition: str | None = None,
 ) -> Counts:
     """Counts from a table, qiskit-experiments JSON, a shadow, a Quantum-Tomography file or `save`.
@@ -46,6 +47,11 @@ def read_counts(
     plates: "qwp-hwp" or "hwp-qwp", in the order that the light meets them.
     bases: a unitary or POVM for each name in the settings, or an .npz or JSON file of them.
     condition: the heralding bits of conditional Qiskit data.
+
+    >>> from pathlib import Path
+    >>> _ = Path("counts.json").write_text('{"ZZ": {"00": 48, "11": 52}}')
+    >>> km.read_counts("counts.json").dim
+    4
     """
     options = Options(
         circular and checks.choice("circular", circular, labels.CIRCULAR),

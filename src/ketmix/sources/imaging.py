@@ -4,14 +4,21 @@ import gzip
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
 from ketmix.core.ensemble import Ensemble
 
 HEAD_ENERGY = 0.9
+"""The weight of the first 2^k amplitudes, as in that appendix."""
+IMAGES_AT_ONCE = 256
+"""Bounds the memory of the Fourier transforms, and changes no result."""
+FFT_ROUNDING = 1e-12
+"""Amplitudes below this share of an image's total brightness are rounding, and count as zero."""
+IDX_IMAGES = 0x803
+"""How an IDX file of unsigned bytes (08) with three axes (03) starts."""
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 MNIST_FILES = {
     "train": ("train-images-idx3-ubyte.gz", "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873"),
@@ -19,11 +26,14 @@ MNIST_FILES = {
 }
 
 
-def images(images: Any, n: int, k: int) -> Ensemble:
+def images(images: ArrayLike, n: int, k: int) -> Ensemble:
     """(N, height, width) images as `n`-qubit kets that compress well to `k` qubits.
 
     The amplitudes are the 2^n lowest spatial frequencies, scaled so that the first 2^k hold 90%
     of the weight. Where either part is empty, the other holds all of it.
+
+    >>> km.sources.images(np.random.default_rng(0).random((5, 8, 8)), n=3, k=1)
+    5 kets of dimension 8
     """
     pixels = checks.finite_array("images", images, float)
     if pixels.ndim != 3 or pixels[0:1].size < 4:
@@ -35,11 +45,11 @@ def images(images: Any, n: int, k: int) -> Ensemble:
     lowest = np.argsort(rows**2 + columns**2, kind="stable")[: 2**n]
     kets = np.concatenate(
         [
-            np.fft.fft2(pixels[start : start + 256])[:, rows[lowest], columns[lowest]]
-            for start in range(0, len(pixels), 256)
+            np.fft.fft2(pixels[start : start + IMAGES_AT_ONCE])[:, rows[lowest], columns[lowest]]
+            for start in range(0, len(pixels), IMAGES_AT_ONCE)
         ]
     )
-    noise = 1e-12 * abs(pixels).sum(axis=(1, 2))[:, None]
+    noise = FFT_ROUNDING * abs(pixels).sum(axis=(1, 2))[:, None]
     for part, energy in (kets[:, :m], HEAD_ENERGY), (kets[:, m:], 1 - HEAD_ENERGY):
         norms = np.linalg.norm(part, axis=1, keepdims=True)
         part *= np.sqrt(energy) / np.where(norms > noise, norms, np.inf)
@@ -54,6 +64,10 @@ def mnist(path: str | Path | None = None, split: str = "train") -> np.ndarray:
 
     `path` is an IDX file, gzipped or not, or an .npz with an array "images". Without one, `split`
     ("train" or "test") is downloaded to the user's cache and checked against its checksum.
+
+    >>> np.savez("local.npz", images=np.ones((2, 28, 28)))
+    >>> km.sources.mnist("local.npz").shape
+    (2, 28, 28)
     """
     if path is None:
         import pooch
@@ -72,7 +86,7 @@ def mnist(path: str | Path | None = None, split: str = "train") -> np.ndarray:
                 return archive["images"]
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         magic, *shape = np.frombuffer(data, ">u4", 4)
-        if magic != 0x803:
+        if magic != IDX_IMAGES:
             raise ValueError("it does not start as an IDX image file does")
         return np.frombuffer(data, np.uint8, offset=16).reshape(shape)
     except (ValueError, KeyError, EOFError, zlib.error, zipfile.BadZipFile) as error:

@@ -1,4 +1,4 @@
-"""A figure that needs no pyplot."""
+"""A plot that needs no pyplot."""
 
 import io
 
