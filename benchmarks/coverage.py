@@ -46,10 +46,11 @@ def unsampled(counts, rng):
     """What `estimate` returns, without the draws. Only `mean` and `std` need those."""
     from ketmix.core.arrays import Device
     from ketmix.tomography.fit import goodness_of_fit
+    from ketmix.tomography.grid import Grid
     from ketmix.tomography.likelihood import Likelihood
     from ketmix.tomography.maximum import maximize
 
-    likelihood = Likelihood(counts, Device())
+    likelihood = Likelihood(Grid.of(counts), Device())
     fit = goodness_of_fit(likelihood, maximize(likelihood, 1e-2)[0])
     return km.Posterior(counts, None, None, None, fit, None, fit.dispersion**0.5, False)
 
@@ -153,16 +154,14 @@ def main():
     )
     parser.add_argument("--set-aside", action="store_true", help="the second half of the families")
     parser.add_argument("--no-sampler", action="store_true", help="leave out the matrix elements")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first trial")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--save", type=Path)
     parser.add_argument("--against", type=Path)
     options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.trials)
     kinds = generator.SET_ASIDE if options.set_aside else generator.OPEN
-    cases = list(
-        itertools.product(
-            kinds, options.qubits, options.shots, [options.design], range(options.trials)
-        )
-    )
+    cases = list(itertools.product(kinds, options.qubits, options.shots, [options.design], seeds))
     pool = loky.get_reusable_executor(options.workers, env={"OPENBLAS_NUM_THREADS": "1"})
     run = partial(trial, analyse=unsampled) if options.no_sampler else trial
     results = list(zip(cases, pool.map(run, cases), strict=True))

@@ -1,7 +1,7 @@
 """Random states of many kinds, and their true figures, made without ketmix.
 
 The interval method was developed on `OPEN`. `SET_ASIDE` was written at the same time, and first
-run when the method was finished.
+run when the method was thought finished.
 """
 
 from functools import reduce

@@ -13,6 +13,7 @@ from ketmix.core import records
 from ketmix.core.reading import Reading
 from ketmix.io import storage
 from ketmix.io.storage import digest
+from ketmix.tomography.grid import Grid
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -99,6 +100,7 @@ def test_data_of_format_1_opens_whole():
     counts = km.load(SAVED / "format-1-counts.npz")
     for old, new in zip(counts, samples.counts_of_each_kind(), strict=True):
         assert (repr(old), old.dims, old.reading) == (repr(new), new.dims, None)
+        old, new = Grid.of(old), Grid.of(new)
         for name in "counts", "exposure", "background":
             assert np.array_equal(getattr(old, name), getattr(new, name))
         assert all(map(np.allclose, old.effects, new.effects))

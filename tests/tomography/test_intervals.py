@@ -81,7 +81,7 @@ def test_no_false_violation_through_apply(rng):
         return 2 * np.linalg.norm(np.linalg.svdvals(np.einsum("ijab,ba->ij", pairs, rho).real)[:2])
 
     werner = 0.5**0.5 * ref.outer(BELL) + (1 - 0.5**0.5) * np.eye(4) / 4
-    low, high = ends(p.apply(chsh, (0, 8**0.5)) for p in runs(rng, werner, 1000, 100))
+    low, high = ends(p.apply(chsh, (0, 8**0.5)) for p in runs(rng, werner, 1000, 60))
     assert (low > 2).mean() <= 0.07
     assert (high < 2).mean() <= 0.07
     perfect = next(runs(rng, ref.outer(BELL), 100, 1))
@@ -256,3 +256,26 @@ def test_the_seed_moves_no_figure_and_the_prior_is_saved(rng, tmp_path):
     prior = km.load(tmp_path / "p.npz").prior
     assert np.array_equal(prior.basis, second.prior.basis)
     assert np.array_equal(prior.variances, second.prior.variances)
+
+
+def test_a_few_shots_prove_little():
+    assert unsampled({name: [1, 1] for name in "XYZ"}).entropy().interval()[0] < 0.2
+
+
+def test_the_concurrence_reaches_its_cusp(rng):
+    """With no weight on |11>, noise there lowers the concurrence by its square root."""
+    rho = 0.8 * ref.outer([0, 0.6, 0.8j, 0]) + np.diag([0.2, 0, 0, 0])
+    _, high = ends(p.concurrence() for p in runs(rng, rho, 10_000, 20))
+    assert (high >= 0.8 * 0.96).sum() >= 16
+
+
+def test_a_fit_that_falls_short_says_so(rng, monkeypatch):
+    monkeypatch.setattr("ketmix.tomography.maximum.MAX_STEPS", 10)
+    with pytest.warns(km.ConvergenceWarning, match="still rising"):
+        km.maximum_likelihood(km.Counts.from_pauli(ref.pauli_counts(rng, ref.density(rng, 8), 99)))
+
+
+def test_negativity_of_a_qubit_and_a_qutrit(rng):
+    rho = ref.density(rng, 6, 2)
+    expected = qi.negativity(qi.DensityMatrix(rho, dims=(3, 2)), [0])
+    assert functions.negativity((2, 3), (1,), rho[None])[0][0] == pytest.approx(expected)

@@ -8,6 +8,7 @@ from scipy import integrate, optimize, stats
 import ketmix as km
 from ketmix.core.arrays import Device
 from ketmix.numerics.diagnostics import diagnose
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.priors import densities
 from ketmix.tomography.sampling import sampler
@@ -54,7 +55,9 @@ def test_energy_gradient_matches_finite_differences(rng, name):
         else densities.NAMED[name](4)
     )
     follow = np.array([0, 0.3, 0.6, 1])[: len(prior.powers)] * adaptive
-    chart = Chart(Likelihood(counts, Device()), prior, ref.kraus(rng, 1, 4, 4)[0], follow)
+    chart = Chart(
+        Likelihood(Grid.of(counts), Device()), prior, ref.kraus(rng, 1, 4, 4)[0], follow
+    ).energy
     point, step = 0.3 * rng.normal(size=(1, chart.size)), 1e-6 * np.eye(chart.size)
     slopes = (chart(point + step)[0] - chart(point - step)[0]) / 2e-6
     assert np.allclose(chart(point)[1][0], slopes, rtol=1e-5, atol=1e-4)

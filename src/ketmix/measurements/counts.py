@@ -1,80 +1,99 @@
-"""Measured counts, with the measurement that produced them."""
+"""Measured counts: a record of what was seen, with a model of the apparatus that saw it."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ketmix.core import checks
-from ketmix.core.fields import Fields, are_positive, close, spot_checks
+from ketmix.core.fields import Fields, close
 from ketmix.core.linalg import projectors
 from ketmix.core.measurement import as_povm
 from ketmix.core.reading import Reading
-from ketmix.core.records import Recordable
-from ketmix.core.states import as_density
+from ketmix.core.records import Record, Recordable
+from ketmix.core.states import MatrixLike, StateLike, as_density
 from ketmix.measurements import labels, pennylane
+from ketmix.measurements.apparatus import Apparatus
 from ketmix.measurements.qiskit import data as qiskit_data
+from ketmix.measurements.tally import Tally
 
 MAX_DIM = 256
-MAX_CELLS = 2**22
-"""The most outcomes, over all settings, counting a product grid's unmeasured ones."""
-MAX_COUNT = 1e15
+Row: TypeAlias = Mapping[str, float] | ArrayLike
+"""One setting's counts: by outcome, or all of them in order."""
 
 
-def check_size(dims: Sequence[int], cells: int) -> None:
+def check_size(dims: Sequence[int]) -> None:
     if (dim := math.prod(dims)) > MAX_DIM:
         size = f"{len(dims)} qubits" if set(dims) == {2} else f"dimension {dim}"
         raise checks.TooLargeError(
             f"the data has {size}; the limit is 8 qubits, or dimension {MAX_DIM}"
         )
-    if cells > MAX_CELLS:
-        raise checks.TooLargeError(
-            f"the data has {cells} outcomes in all; the limit is {MAX_CELLS}"
-        )
+
+
+def _from_a_grid(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had every product of the sites' settings, with readout error in the effects."""
+    old = Fields("counts", fields | {"effects": tuple(fields["effects"])})
+    effects = old.each("effects", Fields.array, [None] * 4)
+    choices, sizes = ([site.shape[axis] for site in effects] for axis in (0, 1))
+    counts, exposure, background = (
+        old.reals(name, [math.prod(choices), math.prod(sizes)])
+        for name in ("counts", "exposure", "background")
+    )
+    run, fixed = np.flatnonzero((exposure + counts).any(axis=1)), old.part("multinomial", bool)
+    rows, outcomes = np.nonzero(counts[run])
+    tally = {
+        "settings": np.transpose(np.unravel_index(run, choices)),
+        "rows": rows,
+        "outcomes": np.transpose(np.unravel_index(outcomes, sizes)),
+        "counts": counts[run][rows, outcomes],
+        "exposure": None if fixed else exposure[run, 0],
+        "background": None if fixed else background[run, 0],
+    }
+    apparatus = {"effects": effects, "dims": fields["dims"], "confusion": None, "tallies": None}
+    return {
+        "tally": Record("tally", 1, tally),
+        "apparatus": Record("apparatus", 1, apparatus),
+        "reading": fields["reading"],
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts(
-    Recordable, kind="counts", version=2, upgrades=[lambda fields: fields | {"tallies": None}]
-):
-    """Counts on a grid of settings and outcomes. Build one with a `from_...` constructor.
+class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
+    """Data to estimate from. Build it with a `from_...` constructor, or with `read_counts`.
 
-    effects: for each site, (settings, outcomes, d, d) operators. The grid is their Kronecker
-        product. A measurement that is no product is a single site.
-    counts, exposure, background: (settings, outcomes) arrays. A cell expects
-        rate * exposure * tr(effect rho) + background counts.
-    multinomial: whether each setting's total was fixed. If not, counts are Poisson with one
-        unknown rate.
-    dims: the subsystems' dimensions.
-    reading: how the file or object that they came from was understood.
-    tallies: (blocks, x, y) counts of a readout calibration whose frequencies are in `effects`.
+    A site is a position in the Kronecker product, from the left: the reverse of Qiskit's order.
+    `reading` says how the file or object that the counts came from was understood.
+
+    >>> km.Counts.from_pauli({"XZ": {"00": 480, "11": 520}, "ZZ": [9, 0, 0, 1]})
+    1,010 multinomial counts in 2 settings, 2 qubits
     """
 
-    effects: tuple[np.ndarray, ...]
-    counts: np.ndarray
-    exposure: np.ndarray
-    background: np.ndarray
-    multinomial: bool
-    dims: tuple[int, ...]
+    tally: Tally
+    apparatus: Apparatus
     reading: Reading | None = None
-    tallies: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.total < MAX_COUNT:
-            raise ValueError(
-                f"the counts add up to {self.total:g}; that must be above 0 and below {MAX_COUNT:g}"
+        check_size(self.dims)
+        tally, possible = self.tally, np.ones(len(self.tally.rows), bool)
+        for site, effects in enumerate(self.apparatus.effects):
+            if not (traces := np.einsum("soaa->so", effects).real > 0).all():
+                possible &= traces[tally.settings[tally.rows, site], tally.outcomes[:, site]]
+        if tally.exposure is not None and tally.background is not None:
+            possible = (
+                possible & (tally.exposure > 0)[tally.rows] | (tally.background > 0)[tally.rows]
             )
-        traces = reduce(np.kron, [np.einsum("soaa->so", site).real for site in self.effects])
-        if (
-            impossible := (self.counts > 0) & (traces * self.exposure + self.background <= 0)
-        ).any():
-            setting, outcome = np.argwhere(impossible)[0]
-            raise ValueError(
-                f"setting {setting} has counts for outcome {outcome}, which cannot occur"
-            )
+        if (wrong := np.flatnonzero(~possible & (tally.counts > 0))).size:
+            outcome = "".join(map(str, tally.outcomes[wrong[0]]))
+            row = tally.rows[wrong[0]]
+            raise ValueError(f"setting {row} has counts for outcome {outcome}, which cannot occur")
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The subsystems' dimensions."""
+        return self.apparatus.dims
 
     @property
     def dim(self) -> int:
@@ -82,103 +101,94 @@ class Counts(
 
     @property
     def total(self) -> float:
-        return float(self.counts.sum())
+        return float(self.tally.counts.sum())
 
     @property
-    def freedom(self) -> int:
-        """At most how many independent numbers about the state were measured."""
-        ranks = [
-            np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)) for site in self.effects
-        ]
-        totals = self.exposure.any(axis=1).sum() if self.multinomial else 1
-        return int(min(math.prod(ranks) - 1, np.count_nonzero(self.exposure) - totals))
+    def counts(self) -> np.ndarray:
+        """The (settings, outcomes) table, with the settings in the order in which they came."""
+        sizes = self.apparatus.sizes
+        checks.memory("the table of counts", 8 * len(self.tally.settings) * math.prod(sizes))
+        return self.tally.table(sizes)
 
     def __repr__(self) -> str:
-        system = (
-            f"{len(self.dims)} qubit{'s' * (len(self.dims) > 1)}"
-            if set(self.dims) == {2}
-            else f"dimension {self.dim}"
-        )
-        model = "multinomial" if self.multinomial else "Poisson"
-        return (
-            f"{self.total:,.0f} {model} counts in {self.exposure.any(axis=1).sum()} "
-            f"settings, {system}"
-        )
+        n, tally = len(self.dims), self.tally
+        system = f"{n} qubit{'s' * (n > 1)}" if set(self.dims) == {2} else f"dimension {self.dim}"
+        model = "multinomial" if tally.multinomial else "Poisson"
+        run = int(np.count_nonzero(tally.shots if tally.exposure is None else tally.exposure))
+        return f"{self.total:,.0f} {model} counts in {run} setting{'s' * (run != 1)}, {system}"
 
     @staticmethod
-    def from_pauli(table: Mapping[str, Any]) -> "Counts":
-        """From {"XZ": {"00": 480, "11": 520}, ...}. Outcome 0 is the +1 eigenstate."""
-        return Counts.from_bases(table, labels.PAULI)
+    def from_pauli(table: Mapping[str, Row]) -> "Counts":
+        """From {"XZ": {"00": 480, "11": 520}, ...}. Outcome 0 is the +1 eigenstate.
+
+        I marks a qubit that was not measured. Its bit is summed over, or may be left out.
+
+        >>> km.Counts.from_pauli({"ZI": {"00": 4, "01": 5, "10": 1}}).counts
+        array([[9., 0., 1., 0.]])
+        """
+        return Counts.from_bases(table, labels.PAULI | {"I": labels.UNMEASURED})
 
     @staticmethod
-    def from_bases(table: Mapping[Any, Any], bases: Mapping[str, Any]) -> "Counts":
+    def from_bases(
+        table: Mapping[str, Row] | Mapping[tuple[str, ...], Row], bases: Mapping[str, MatrixLike]
+    ) -> "Counts":
         """From product measurements on qubits or qudits.
 
-        `bases` names the single-site measurements: unitaries whose columns are the outcomes, or
-        POVMs. Each key of `table` has one name for each site, as a string or a tuple. Each value
-        maps outcome strings, one digit a site, to counts, or lists all the counts in order.
+        `bases` names the single-site measurements: (d, d) unitaries whose columns are the outcomes,
+        or (outcomes, d, d) POVMs. Each key of `table` has one name for each site, as a string or a
+        tuple. Each value maps outcome strings, one digit a site, to counts, or lists them all.
+
+        >>> fourier = np.fft.fft(np.eye(3), norm="ortho")
+        >>> km.Counts.from_bases({"ZF": {"02": 7}}, {"Z": np.eye(3), "F": fourier}).dims
+        (3, 3)
         """
         checks.instance("table", table, Mapping, "a mapping from settings to counts")
         povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
-        settings = labels.split_settings(list(table), povms)
-        sites = [sorted(set(names)) for names in zip(*settings, strict=True)]
-        effects = tuple(_stack([povms[name] for name in names]) for names in sites)
-        dims = [site.shape[-1] for site in effects]
-        if 4 * math.prod(map(len, sites)) > len(settings) * math.prod(dims) ** 2:
-            # Few settings share a site's basis, as with random ones, so their grid is mostly empty.
-            check_size(dims, len(settings) * math.prod(site.shape[1] for site in effects))
-            checks.memory(
-                "these settings", 64 * len(settings) * math.prod(site[0].size for site in effects)
-            )
-            joint = [
-                reduce(
-                    np.kron,
-                    [
-                        site[names.index(name)]
-                        for site, names, name in zip(effects, sites, setting, strict=True)
-                    ],
-                )
-                for setting in settings
-            ]
-            outcomes = labels.Outcomes(tuple(site.shape[1] for site in effects))
-            rows = np.array([outcomes.vector(f"table[{key!r}]", row) for key, row in table.items()])
-            return replace(_multinomial((np.array(joint),), rows), dims=tuple(dims))
-        check_size(dims, math.prod(site[..., 0, 0].size for site in effects))
-        sizes = tuple(site.shape[1] for site in effects)
-        counts = np.zeros((*map(len, sites), math.prod(sizes)))
-        outcomes = labels.Outcomes(sizes)
-        for setting, (key, row) in zip(settings, table.items(), strict=True):
-            where = tuple(names.index(name) for names, name in zip(sites, setting, strict=True))
-            counts[where] += outcomes.vector(f"table[{key!r}]", row)
-        return _multinomial(effects, counts.reshape(-1, counts.shape[-1]))
+        columns = list(zip(*labels.split_settings(list(table), povms), strict=True))
+        names = [sorted(set(column)) for column in columns]
+        apparatus = Apparatus.of([[povms[name] for name in site] for site in names])
+        check_size(apparatus.dims)
+        settings = np.transpose(
+            [np.searchsorted(*pair) for pair in zip(names, columns, strict=True)]
+        )
+        idle = {name for name, povm in povms.items() if not povm[1:].any()}
+        outcomes = labels.Outcomes(apparatus.sizes)
+        entries = [
+            outcomes.entries(f"table[{key!r}]", row, [name not in idle for name in setting])
+            for (key, row), *setting in zip(table.items(), *columns, strict=True)
+        ]
+        return Counts(_multinomial(settings, entries), apparatus)
 
     @staticmethod
     def from_povms(
-        povms: Sequence[Any], counts: Sequence[Any], dims: Sequence[int] | None = None
+        povms: Sequence[MatrixLike], counts: Sequence[Row], dims: Sequence[int] | None = None
     ) -> "Counts":
         """From any measurements: `counts[s][x]` is how often `povms[s]` gave outcome x.
 
         Each is (outcomes, d, d) elements, or a unitary whose columns are the outcomes.
+
+        >>> km.Counts.from_povms([np.eye(6)], [[9, 0, 0, 0, 1, 2]], dims=[2, 3])
+        12 multinomial counts in 1 setting, dimension 6
         """
         if len(povms) != len(counts) or not len(povms):
             raise ValueError(
                 f"there are {len(povms)} povms and {len(counts)} rows of counts; they must pair up"
             )
         checked = [as_povm(f"povms[{s}]", povm) for s, povm in enumerate(povms)]
-        effects = _stack(checked)
-        check_size([effects.shape[-1]], effects[..., 0, 0].size)
-        table = np.zeros(effects.shape[:2])
-        for s, (povm, row) in enumerate(zip(checked, counts, strict=True)):
-            table[s, : len(povm)] = labels.Outcomes((len(povm),)).vector(f"counts[{s}]", row)
-        return replace(_multinomial((effects,), table), dims=_subsystems(effects.shape[-1], dims))
+        entries = [
+            labels.Outcomes((len(povm),)).entries(f"counts[{s}]", row, [True])
+            for s, (povm, row) in enumerate(zip(checked, counts, strict=True))
+        ]
+        settings = np.arange(len(checked))[:, None]
+        return Counts(_multinomial(settings, entries), Apparatus.of([checked], dims))
 
     @staticmethod
     def from_projectors(
-        projectors: Sequence[Any],
-        counts: Any,
-        times: Any = 1.0,
-        efficiencies: Any = 1.0,
-        accidentals: Any = 0.0,
+        projectors: Sequence[str] | Sequence[StateLike] | np.ndarray,
+        counts: ArrayLike,
+        times: ArrayLike = 1.0,
+        efficiencies: ArrayLike = 1.0,
+        accidentals: ArrayLike = 0.0,
         circular: str | None = None,
         dims: Sequence[int] | None = None,
     ) -> "Counts":
@@ -187,46 +197,37 @@ class Counts(
         A projector is a label of the letters H, V, D, A, R and L, a ket, or a positive matrix of
         trace one. Its expected count is rate * time * efficiency * tr(projector rho) + accidentals.
         R and L need `circular`: "R=H+iV" or "R=H-iV".
+
+        >>> km.Counts.from_projectors(["HH", "HV", "DD"], [980, 21, 1003], times=[1, 1, 2])
+        2,004 Poisson counts in 3 settings, 2 qubits
         """
-        columns = {
-            "counts": counts,
-            "times": times,
-            "efficiencies": efficiencies,
-            "accidentals": accidentals,
-        }
-        for name, values in columns.items():
+        given = {"counts": counts, "times": times, "efficiencies": efficiencies}
+        columns, size = [], len(projectors)
+        for name, values in (given | {"accidentals": accidentals}).items():
             array = checks.nonnegative_array(name, values)
-            if (array.shape != (len(projectors),) and (array.ndim or name == "counts")) or not len(
-                projectors
-            ):
+            if (array.shape != (size,) and (array.ndim or name == "counts")) or not size:
                 raise ValueError(
                     f"{name} has shape {array.shape}; it must have one entry for each of the "
-                    f"{len(projectors)} projectors"
+                    f"{size} projectors"
                 )
-            columns[name] = np.broadcast_to(array, len(projectors))
-        exposure = columns["times"] * columns["efficiencies"]
-        if all(isinstance(projector, str) for projector in projectors):
-            kets = labels.polarisations(projectors, circular)
-            return product_projectors(kets, columns["counts"], exposure, columns["accidentals"])
-        effects = _stack(
-            [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
-        )
-        check_size([effects.shape[-1]], len(effects))
-        seen, exposed, background = (
-            column[:, None].copy()
-            for column in (columns["counts"], exposure, columns["accidentals"])
-        )
-        return Counts(
-            (effects,), seen, exposed, background, False, _subsystems(effects.shape[-1], dims)
-        )
+            columns.append(np.broadcast_to(array, size).copy())
+        numbers = columns[0], columns[1] * columns[2], columns[3]
+        if len(names := [p for p in projectors if isinstance(p, str)]) == size:
+            return product_projectors(labels.polarisations(names, circular), *numbers)
+        effects = [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
+        tally = Tally.poisson(np.arange(size)[:, None], *numbers)
+        return Counts(tally, Apparatus.of([effects], dims))
 
     @staticmethod
-    def from_qiskit(experiment_data: Any, condition: str | None = None) -> "Counts":
+    def from_qiskit(experiment_data: object, condition: str | None = None) -> "Counts":
         """From a qiskit-experiments `StateTomography`: its `ExperimentData`, or its `.data()`.
 
-        The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is
-        Qiskit's highest qubit, the reverse of its order. `condition` gives the heralding bits of
-        a conditional experiment, such as "1".
+        The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is Qiskit's
+        highest qubit. `condition` gives a conditional experiment's heralding bits, such as "1".
+
+        >>> record = {"counts": {"01": 9}, "metadata": {"m_idx": [0, 1], "clbits": [0, 1]}}
+        >>> km.Counts.from_qiskit([record]).counts
+        array([[0., 9., 0., 0.]])
         """
         run = qiskit_data.parse(experiment_data, condition)
         counts = replace(Counts.from_bases(run.table, run.bases), reading=run.reading)
@@ -235,153 +236,100 @@ class Counts(
         return counts if run.confusion is None else counts.with_readout_error(run.confusion)
 
     @staticmethod
-    def from_shadows(bits: Any, recipes: Any = None) -> "Counts":
-        """From PennyLane's `classical_shadow`: bits and recipes, or a `ClassicalShadow`."""
-        bits, recipes = pennylane.shadow_arrays(bits, recipes)
-        n = bits.shape[1]
-        check_size([2] * n, 0)
-        cells = np.ravel_multi_index((*recipes.T, *bits.T), (3,) * n + (2,) * n)
-        site = np.array([as_povm(name, labels.PAULI[name]) for name in "XYZ"])
-        return _multinomial(
-            (site,) * n, np.bincount(cells, minlength=6**n).reshape(3**n, -1).astype(float)
-        )
+    def from_shadows(bits: ArrayLike | object, recipes: ArrayLike | None = None) -> "Counts":
+        """From PennyLane's `classical_shadow`: (shots, n) bits and recipes, or a `ClassicalShadow`.
 
-    def with_readout_error(self, confusion: Any) -> "Counts":
-        """The same counts, with misreadings in the likelihood.
+        >>> km.Counts.from_shadows([[0, 1], [1, 1]], [[0, 2], [1, 2]])
+        2 multinomial counts in 2 settings, 2 qubits
+        """
+        outcomes, settings = pennylane.shadow_arrays(bits, recipes)
+        site = np.array([as_povm(name, labels.PAULI[name]) for name in "XYZ"])
+        tally = Tally(settings, np.arange(len(settings)), outcomes, np.ones(len(settings)))
+        return Counts(tally.merged(), Apparatus.of([site] * settings.shape[1]))
+
+    def with_readout_error(self, confusion: ArrayLike | object) -> "Counts":
+        """The same counts, with misreadings in the likelihood, taken as exactly known.
 
         Entry [x, y] of a confusion matrix is the probability of reading x when the outcome was y.
         Give one matrix for every site, a list with one for each, or one over all the outcomes.
         The list goes by site, which is the reverse of Qiskit's order of qubits. Qiskit's own
         `LocalReadoutMitigator` or `CorrelatedReadoutMitigator` is put in order for you.
-        """
-        if self.tallies is not None:
-            raise ValueError("these counts already have a readout calibration")
-        confusion = qiskit_data.plain_confusion(confusion, self.reading)
-        matrices = checks.nonnegative_array("confusion", confusion)
-        if matrices.ndim not in (2, 3) or matrices.shape[-1] != matrices.shape[-2]:
-            raise ValueError(f"confusion has shape {matrices.shape}; it must hold square matrices")
-        if not np.allclose(sums := matrices.sum(axis=-2, keepdims=True), 1, atol=2e-3):
-            raise ValueError(
-                "confusion's columns must each sum to 1: entry [x, y] is the probability of "
-                "reading x when the outcome was y, so yours may need transposing"
-            )
-        matrices, effects, outcomes = matrices / sums, self.effects, self.counts.shape[1]
-        if matrices.ndim == 2:
-            matrices = np.array([matrices] * (1 if len(matrices) == outcomes else len(self.dims)))
-        if matrices.shape[1] ** len(matrices) != outcomes:
-            raise ValueError(
-                f"confusion has shape {np.shape(confusion)}, which does not fit {outcomes} "
-                "outcomes a setting"
-            )
-        if [site.shape[1] for site in effects] != [matrices.shape[1]] * len(matrices):
-            checks.memory("correlated readout error", 64 * self.counts.size * self.dim**2)
-            effects, matrices = (reduce(np.kron, effects),), reduce(np.kron, matrices)[None]
-        mixed = (np.einsum("xy,syab->sxab", *pair) for pair in zip(matrices, effects, strict=True))
-        return replace(self, effects=tuple(mixed))
 
-    def with_readout_calibration(self, tallies: Any) -> "Counts":
+        >>> counts = km.Counts.from_pauli({"Z": [90, 10]}).with_readout_error([[0.9, 0], [0.1, 1]])
+        >>> km.maximum_likelihood(counts)[0, 0].real.round(2)
+        np.float64(1.0)
+        """
+        matrices = qiskit_data.plain_confusion(confusion, self.reading)
+        checked = checks.nonnegative_array("confusion", matrices)
+        return replace(self, apparatus=self.apparatus.misreading(checked))
+
+    def with_readout_calibration(self, tallies: ArrayLike) -> "Counts":
         """As `with_readout_error`, but entry [x, y] counts how often x was read after preparing y.
 
         The calibration's own shot noise then enters every interval. One matrix for several sites
         is one calibration, whose error they share.
+
+        >>> km.Counts.from_pauli({"Z": [90, 10]}).with_readout_calibration([[450, 9], [50, 491]])
+        100 multinomial counts in 1 setting, 1 qubit
         """
         counts = checks.nonnegative_array("tallies", tallies)
         if counts.ndim not in (2, 3) or counts.shape[-1] != counts.shape[-2]:
             raise ValueError(f"tallies has shape {counts.shape}; it must hold square matrices")
         shots = counts.sum(axis=-2, keepdims=True)
-        if not shots.all() or (shots.max() < 1.01 and (counts % 1).any()):
+        if not shots.all() or _are_probabilities(counts, shots):
             raise ValueError(
                 "tallies must count the readings of every prepared outcome; for probabilities, "
                 "use with_readout_error"
             )
-        found = self.with_readout_error(counts / shots)
-        return replace(found, tallies=counts.reshape(-1, *counts.shape[-2:]))
+        stack = counts.reshape(-1, *counts.shape[-2:])
+        return replace(self, apparatus=self.apparatus.misreading(counts / shots, stack))
 
     def to_record(self) -> dict[str, Any]:
-        return {
-            "effects": self.effects,
-            "counts": self.counts,
-            "exposure": self.exposure,
-            "background": self.background,
-            "multinomial": self.multinomial,
-            "dims": self.dims,
-            "reading": self.reading,
-            "tallies": self.tallies,
-        }
+        return {"tally": self.tally, "apparatus": self.apparatus, "reading": self.reading}
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
-        effects = fields.each("effects", Fields.array, [None] * 4)
-        multinomial, dims = fields.part("multinomial", bool), fields.each("dims", Fields.integer, 1)
-        grid = [math.prod(site.shape[axis] for site in effects) for axis in range(4)]
+        tally, apparatus = fields.part("tally", Tally), fields.part("apparatus", Apparatus)
+        limits = np.transpose([site.shape[:2] for site in apparatus.effects])
         fields.require(
-            effects and grid[2:] == [math.prod(dims)] * 2,
-            f"the effects do not act on subsystems of the dimensions {dims}",
+            tally.settings.shape[1] == len(apparatus.effects)
+            and (tally.settings < limits[0]).all()
+            and (tally.outcomes < limits[1]).all(),
+            "a setting or an outcome is not one of the apparatus's",
         )
-        for site in effects:
-            d = site.shape[-1]
-            operators = spot_checks(site.reshape(-1, *site.shape[2:]), d)
-            fields.require(are_positive(operators), "an effect is not positive")
+        for site in apparatus.effects if tally.multinomial else ():
             fields.require(
-                not multinomial or close(site.sum(axis=1), np.eye(d)),
+                close(site.sum(axis=1), np.eye(site.shape[-1])),
                 "a setting's effects do not add up to the identity",
             )
-        return cls(
-            effects,
-            fields.reals("counts", grid[:2]),
-            fields.reals("exposure", grid[:2]),
-            fields.reals("background", grid[:2]),
-            multinomial,
-            dims,
-            fields.optional("reading", fields.part, Reading),
-            fields.optional("tallies", fields.reals, [None] * 3),
-        )
+        return cls(tally, apparatus, fields.optional("reading", fields.part, Reading))
 
 
 def product_projectors(
     kets: np.ndarray, counts: np.ndarray, exposure: np.ndarray, background: np.ndarray
 ) -> Counts:
     """Poisson counts for the product projectors with (rows, sites, d) normalised `kets`."""
-    rows, n, d = kets.shape
-    check_size([d] * n, rows)
+    check_size(kets.shape[2:] * kets.shape[1])
     sites = projectors(kets).swapaxes(0, 1)
     distinct = [np.unique(site.round(12) + 0.0, True, True, axis=0)[1:] for site in sites]
-    grid = [len(first) for first, _ in distinct]
-    if math.prod(grid) <= min(MAX_CELLS, rows * d**n):
-        effects = tuple(site[first, None] for site, (first, _) in zip(sites, distinct, strict=True))
-        cells, size = (
-            np.ravel_multi_index([index.ravel() for _, index in distinct], grid),
-            math.prod(grid),
-        )
-    else:
-        checks.memory("these projectors", 48 * rows * d ** (2 * n))
-        effects = (np.array([reduce(np.kron, row) for row in sites.swapaxes(0, 1)])[:, None],)
-        cells, size = np.arange(rows), rows
-    totals = [
-        np.bincount(cells, column, size)[:, None] for column in (counts, exposure, background)
-    ]
-    return Counts(effects, totals[0], totals[1], totals[2], False, (d,) * n)
+    effects = [site[first, None] for site, (first, _) in zip(sites, distinct, strict=True)]
+    settings = np.transpose([index.ravel() for _, index in distinct])
+    tally = Tally.poisson(settings, counts, exposure, background)
+    return Counts(tally.merged(), Apparatus.of(effects))
 
 
-def _multinomial(effects: tuple[np.ndarray, ...], counts: np.ndarray) -> Counts:
-    shots = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
-    dims = tuple(site.shape[-1] for site in effects)
-    return Counts(effects, counts, shots, np.zeros_like(counts), True, dims)
+def _are_probabilities(counts: np.ndarray, totals: np.ndarray) -> bool:
+    return bool(np.allclose(totals, 1, atol=0.02) and (counts % 1).any())
 
 
-def _stack(povms: list[np.ndarray]) -> np.ndarray:
-    """Measurements in one array, the shorter ones padded with outcomes that cannot occur."""
-    if len(dims := {povm.shape[-1] for povm in povms}) > 1:
+def _multinomial(settings: np.ndarray, entries: list[tuple[np.ndarray, np.ndarray]]) -> Tally:
+    """From each setting's (k, sites) outcomes and their k counts."""
+    outcomes, counts = map(np.concatenate, zip(*entries, strict=True))
+    rows = np.repeat(np.arange(len(entries)), [len(values) for _, values in entries])
+    tally = Tally(settings, rows, outcomes, counts)
+    if _are_probabilities(counts, tally.shots):
         raise ValueError(
-            f"one system is measured in the dimensions {sorted(dims)}; they must agree"
+            "each setting's numbers add up to one, so they are probabilities. Error bars need "
+            "counts: multiply them by the shots"
         )
-    most = max(map(len, povms))
-    return np.array([np.pad(povm, ((0, most - len(povm)), (0, 0), (0, 0))) for povm in povms])
-
-
-def _subsystems(dim: int, dims: Sequence[int] | None) -> tuple[int, ...]:
-    if dims is None:
-        return (dim,) if dim & (dim - 1) else (2,) * (dim.bit_length() - 1)
-    if math.prod(dims) != dim:
-        raise ValueError(f"dims was {dims}; its product must be the dimension, {dim}")
-    return tuple(checks.integer("dims", size, 2) for size in dims)
+    return tally.merged()

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ PAULI_OPERATORS = {
     "Y": np.array([[0, -1j], [1j, 0]]),
     "Z": np.diag([1, -1]),
 }
+UNMEASURED = np.array([np.eye(2), np.zeros((2, 2))])
+"""The POVM of a qubit that was not measured, which always gives outcome 0."""
 CIRCULAR = {"R=H+iV": "RL", "R=H-iV": "LR"}
 """For each convention, the letters of H + iV and of H - iV."""
 PLATES = ("qwp-hwp", "hwp-qwp")
@@ -91,9 +95,11 @@ class Outcomes:
 
     def __init__(self, sizes: tuple[int, ...]) -> None:
         self.sizes, self.count = sizes, math.prod(sizes)
-        self._known: dict[Any, int] = {}
+        self._type = np.min_scalar_type(max(sizes))
+        self._known: dict[Any, list[int]] = {}
 
-    def index(self, outcome: Any) -> int:
+    def digits(self, outcome: Any) -> list[int]:
+        """Each site's outcome."""
         if outcome not in self._known:
             text = str(outcome).replace(" ", "")
             digits = [text] if len(self.sizes) == 1 else list(text)
@@ -107,15 +113,38 @@ class Outcomes:
                     f"the outcome {outcome!r} must be one from {'0' * len(self.sizes)!r} "
                     f"to {highest!r}"
                 )
-            self._known[outcome] = int(np.ravel_multi_index(list(map(int, digits)), self.sizes))
+            self._known[outcome] = list(map(int, digits))
         return self._known[outcome]
 
-    def vector(self, name: str, row: Any) -> np.ndarray:
-        """The counts of all outcomes, from a mapping that may omit some or from a full list."""
-        if isinstance(row, Mapping):
-            values = checks.nonnegative_array(name, list(row.values()))
-            return np.bincount(np.array([self.index(key) for key in row], int), values, self.count)
-        vector = checks.nonnegative_array(name, row)
-        if vector.shape != (self.count,):
-            raise ValueError(f"{name} has shape {vector.shape}; it must hold {self.count} counts")
-        return vector
+    def index(self, outcome: Any) -> int:
+        return int(np.ravel_multi_index(self.digits(outcome), self.sizes))
+
+    @cached_property
+    def _every(self) -> np.ndarray:
+        return np.transpose(np.unravel_index(np.arange(self.count), self.sizes)).astype(self._type)
+
+    def entries(self, name: str, row: Any, measured: list[bool]) -> tuple[np.ndarray, np.ndarray]:
+        """The (k, sites) outcomes that occurred and their k counts, from a mapping or a full list.
+
+        A site that was not `measured` gets the outcome 0, whether `row` has a digit for it or not.
+        """
+        mapping = isinstance(row, Mapping)
+        values = checks.nonnegative_array(name, list(row.values()) if mapping else row)
+        if not all(measured) and any(measured):
+            part = Outcomes(tuple(compress(self.sizes, measured)))
+            widths = {len(str(key).replace(" ", "")) for key in row} if mapping else set()
+            if widths == {len(part.sizes)} or (not mapping and values.size == part.count):
+                found, values = part.entries(name, row, [True])
+                outcomes = np.zeros((len(found), len(self.sizes)), self._type)
+                outcomes[:, measured] = found
+                return outcomes, values
+        if mapping:
+            outcomes = np.array(list(map(self.digits, row)), self._type).reshape(
+                -1, len(self.sizes)
+            )
+        elif values.shape == (self.count,):
+            outcomes = self._every
+        else:
+            raise ValueError(f"{name} has shape {values.shape}; it must hold {self.count} counts")
+        seen = values > 0
+        return outcomes[seen] * np.array(measured), values[seen]

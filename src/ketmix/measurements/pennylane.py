@@ -25,4 +25,4 @@ def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
         )
     if not (np.isin(bits, (0, 1)).all() and np.isin(recipes, (0, 1, 2)).all()):
         raise ValueError("bits must be 0 or 1, and recipes 0 (X), 1 (Y) or 2 (Z)")
-    return bits.astype(int), recipes.astype(int)
+    return bits.astype(np.uint8), recipes.astype(np.uint8)

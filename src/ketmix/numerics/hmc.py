@@ -1,4 +1,9 @@
-"""Hamiltonian Monte Carlo on a batch of chains."""
+"""Hamiltonian Monte Carlo on a batch of chains (Neal, arXiv:1206.1901).
+
+For the energy U and a unit normal momentum p, leapfrog steps follow H = U(x) + p^2 / 2 with
+dx = B p dt, where B B^T is the inverse mass matrix. The end is accepted with probability
+min(1, exp(H_start - H_end)). Points are (chains, size).
+"""
 
 import math
 from collections.abc import Callable
@@ -11,7 +16,9 @@ from ketmix.core.arrays import Array, Device, namespace
 
 MAX_LEAPS = 1000
 ACCEPTANCE = 0.82
+"""Near Stan's default of 0.8, above the optimum of 0.65 for a margin in stiff spots."""
 GROUP_SIZE = 10_000
+"""Coordinates in a group of chains, below which a thread costs more than it saves."""
 
 
 @dataclass
@@ -90,19 +97,20 @@ class Chains:
         momentum = self.device.put(rng.standard_normal(tuple(self.point.shape)))
         before = self._value + xp.vecdot(momentum, momentum) / 2
 
-        def follow(rows: slice) -> tuple[Array, ...]:
+        def integrate(rows: slice) -> tuple[Array, ...]:
             return self._leapfrog(
                 self.point[rows], momentum[rows], self._gradient[rows], step[rows], leaps
             )
 
         if len(self._groups) == 1:
-            point, after, value, gradient = follow(slice(None))
+            point, after, value, gradient = integrate(slice(None))
         else:
             with ThreadPoolExecutor(self.threads) as pool:
                 point, after, value, gradient = map(
-                    xp.concat, zip(*pool.map(follow, self._groups), strict=True)
+                    xp.concat, zip(*pool.map(integrate, self._groups), strict=True)
                 )
-        gain = xp.where(xp.isfinite(after), before - after, -xp.inf)
+        finite = xp.isfinite(after)
+        gain = xp.where(finite, before - xp.where(finite, after, 0.0), -xp.inf)
         chance = xp.exp(xp.minimum(gain, xp.zeros_like(gain)))
         accepted = self.device.put(rng.random(count)) < chance
         self.point = xp.where(accepted[:, None], point, self.point)

@@ -5,9 +5,9 @@ import numpy as np
 from ketmix.core import metrics
 from ketmix.core.arrays import Device
 from ketmix.core.linalg import gram, unpack
-from ketmix.measurements.counts import Counts
 from ketmix.planning.optimal import best_guess
 from ketmix.planning.schemes import Record
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import maximize
 from ketmix.tomography.priors.prior import Prior
@@ -33,7 +33,7 @@ def sampled_fidelity(
     # The outcomes that did not occur matter only through their sum.
     povms = np.stack([effects, np.eye(d) - effects], axis=1)
     counts = np.outer(seen, [1, 0])
-    data = Counts((povms,), counts, np.outer(seen, [1, 1]), 0 * counts, True, (d,))
+    data = Grid((povms,), counts, np.outer(seen, [1, 1]), 0 * counts, True, (d,))
     likelihood = Likelihood(data, device)
     draws, diagnostics = sample(likelihood, Prior(kind), maximize(likelihood, 0.1)[0], rng)
 

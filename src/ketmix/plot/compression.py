@@ -51,11 +51,11 @@ def fidelity_against_k(results: Sequence[Compression], test: SourceLike | None =
     >>> plot = km.plot.fidelity_against_k([result])
     """
     results = sorted(results, key=lambda result: result.k)
-    spectrum, ks = pose(results[0].source, 2).spectrum, [result.k for result in results]
-    every = range(1, max(*ks, (len(spectrum) - 1).bit_length() - 1) + 1)
+    problem, ks = pose(results[0].source, 2), [result.k for result in results]
+    every = range(1, max(*ks, (problem.span - 1).bit_length() - 1) + 1)
     held = {result.k: result.held_out.mean for result in results if result.held_out}
     curves: list[tuple[Any, Any, dict[str, Any]]] = [
-        (every, [1 - spectrum[2**k :].sum() for k in every], _LIMIT | {"label": "upper bound"}),
+        (every, [problem.spectral_bound(2**k) for k in every], _LIMIT | {"label": "upper bound"}),
         (ks, [result.fidelity for result in results], _ACHIEVED),
         (
             list(held),

@@ -1,44 +1,44 @@
 """Estimate a state from counts."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from ketmix.core import bayes, checks
 from ketmix.core.arrays import blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
-from ketmix.core.ensemble import Ensemble, as_ensemble
+from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.linalg import pack
 from ketmix.core.origin import seeded
 from ketmix.measurements.counts import Counts
 from ketmix.tomography.fit import goodness_of_fit
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
-from ketmix.tomography.maximum import maximize
+from ketmix.tomography.maximum import ConvergenceWarning, maximize
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior, fitted
 from ketmix.tomography.sampling.sampler import sample
 
 
-class ConvergenceWarning(UserWarning):
-    """The sampler ran out of its budget before its diagnostics were met."""
-
-
 def estimate(
     counts: Counts,
-    prior: Any = None,
+    prior: str | SourceLike | None = None,
     rng: Seed = None,
     *,
     widen: bool = True,
     device: str = "cpu",
     progress: Progress = None,
 ) -> Posterior:
-    """The posterior over states, given `counts`.
+    """The posterior over states, p(rho | n) proportional to p(rho) prod_x tr(E_x rho)^(n_x).
 
     The default prior, "adaptive", is fitted to the counts and gives the mean state. Its intervals
     come from the counts alone, and do not rest on it. "hilbert-schmidt", "bures", "haar" and an
     `Ensemble` give plain Bayesian figures. If the counts significantly misfit the model, intervals
     are widened by the excess scatter, unless `widen` is false.
+
+    >>> counts = km.Counts.from_pauli({"X": [52, 48], "Y": [47, 53], "Z": [96, 4]})
+    >>> km.estimate(counts, rng=0).fidelity([1, 0])
+    0.956 +- 0.021  (90%: 0.917 to 0.985)
     """
     checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
     prior = "adaptive" if prior is None else prior
@@ -50,10 +50,11 @@ def estimate(
     if isinstance(prior, Ensemble) and prior.dim != counts.dim:
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
     rng, origin = seeded("estimate", rng)
-    checks.memory(f"estimating from {counts!r}", 600 * counts.counts.size + 3e4 * counts.dim**2)
+    grid = Grid.of(counts)
+    checks.memory(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
     threads = blas_threads()
     with serial_blas():
-        likelihood = Likelihood(counts, find_device(device))
+        likelihood = Likelihood(grid, find_device(device))
         if progress:
             progress("fitting")
         maximum = maximize(likelihood, 1e-2)[0]

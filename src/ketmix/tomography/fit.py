@@ -11,7 +11,7 @@ from ketmix.core.fields import Fields
 from ketmix.core.linalg import pack
 from ketmix.core.records import Recordable
 from ketmix.measurements import readout
-from ketmix.measurements.counts import Counts
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import maximize
 
@@ -102,7 +102,7 @@ def goodness_of_fit(likelihood: Likelihood, state: np.ndarray) -> Fit:
     return Fit(deviance, expected, p_value if p_value < SIGNIFICANCE or _redundant(data) else None)
 
 
-def _redundant(data: Counts) -> bool:
+def _redundant(data: Grid) -> bool:
     """Whether some of the counts would follow from the others, were there no noise."""
     measured = data.exposure > 0
     traces = reduce(np.kron, [np.einsum("soaa->so", site).real for site in data.effects])

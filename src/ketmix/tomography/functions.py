@@ -10,12 +10,13 @@ import numpy as np
 
 from ketmix.core.linalg import dagger, normalize, projectors
 from ketmix.core.metrics import purities
+from ketmix.measurements.labels import PAULI_OPERATORS
 
 TINY = 1e-14
 """An eigenvalue below this is rounding, and a slope that diverges at zero is taken here."""
 STEP = 1e-7
 """Of a finite difference: near the square root of the rounding error."""
-_FLIP = np.fliplr(np.diag([-1.0, 1, 1, -1]))
+_FLIP = np.kron(PAULI_OPERATORS["Y"], PAULI_OPERATORS["Y"]).real
 
 
 def _with(vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -78,8 +79,11 @@ def numeric(
     function: Callable[[np.ndarray], np.ndarray], states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Any function of a stack of states, with gradients from d^2 steps that stay among states."""
-    d, values = states.shape[-1], function(states)
+    d = states.shape[-1]
+    # A user's logarithm or root must not meet an eigenvalue that rounding made negative.
     units = np.eye(d)
+    states = states + 100 * TINY * (units - d * states)
+    values = function(states)
 
     def slopes(kets: np.ndarray) -> np.ndarray:
         moved = (1 - STEP) * states[:, None] + STEP * projectors(normalize(kets))

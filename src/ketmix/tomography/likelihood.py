@@ -7,7 +7,7 @@ import numpy as np
 
 from ketmix.core import bayes
 from ketmix.core.arrays import Array, Device, as_complex, as_real, namespace
-from ketmix.measurements.counts import Counts
+from ketmix.tomography.grid import Grid
 
 
 class Born:
@@ -87,7 +87,7 @@ class Likelihood:
 
     def __init__(
         self,
-        data: Counts,
+        data: Grid,
         device: Device,
         replicas: np.ndarray | None = None,
         dtype: type = complex,

@@ -1,5 +1,7 @@
 """The maximum-likelihood state."""
 
+import warnings
+
 import numpy as np
 
 from ketmix.core import checks
@@ -7,19 +9,30 @@ from ketmix.core.arrays import Array, as_complex, as_real, find_device, serial_b
 from ketmix.core.linalg import dagger, trace
 from ketmix.measurements.counts import Counts
 from ketmix.numerics.lbfgs import Lbfgs
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 
 MAX_STEPS = 5000
+"""Fits of complete data take tens to hundreds."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit or the sampler ran out of its budget before it converged."""
 
 
 def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
-    """The (d, d) density matrix under which `counts` are likeliest.
+    """The (d, d) density matrix that maximises sum_x n_x log tr(E_x rho).
 
-    Where the measurements are incomplete many states tie, and this is one of them.
+    Where the measurements are incomplete many states tie, and this is one of them. A fit that does
+    not converge gives a `ConvergenceWarning`.
+
+    >>> counts = km.Counts.from_pauli({"X": [50, 50], "Y": [70, 30], "Z": [90, 10]})
+    >>> km.maximum_likelihood(counts)[0].round(3) + 0
+    array([0.9+0.j , 0. -0.2j])
     """
     checks.instance("counts", counts, Counts, "a Counts")
     with serial_blas(counts.dim <= 32):
-        state = maximize(Likelihood(counts, find_device(device)))[0]
+        state = maximize(Likelihood(Grid.of(counts), find_device(device)))[0]
     return state / trace(state)
 
 
@@ -42,5 +55,8 @@ def maximize(
 
     run = Lbfgs(objective, as_real(likelihood.device.put(factors.reshape(batch, -1))))
     run.settle(10, MAX_STEPS, tolerance / max(total, 1e4))
+    if run.steps >= MAX_STEPS:
+        message = f"the likelihood was still rising after {MAX_STEPS} steps, so this is no maximum"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     factor = as_complex(to_numpy(run.point)).reshape(batch, d, d)
     return factor @ dagger(factor)

@@ -15,11 +15,12 @@ from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
 from ketmix.core.origin import Origin
 from ketmix.core.records import Record, Recordable
 from ketmix.core.results import Question, Result, Summary, attributes, reading_figures
-from ketmix.core.states import StateLike, as_state, plain
+from ketmix.core.states import MatrixLike, StateLike, as_state, plain
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.labels import PAULI_OPERATORS
 from ketmix.tomography import functions
 from ketmix.tomography.fit import Fit
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.intervals.estimate import Estimate, with_estimates
 from ketmix.tomography.intervals.extremes import Tangents
 from ketmix.tomography.intervals.method import Found, Intervals
@@ -43,6 +44,12 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
     widening: the factor on every spread, from the misfit.
     plain: whether intervals are those of the draws. If not, they come from the counts alone.
     origin: the method, its version and the seed.
+
+    >>> table = {"XX": [48, 2, 3, 47], "YY": [2, 49, 46, 3], "ZZ": [51, 1, 2, 46]}
+    >>> rest = {a + b: [25, 25, 25, 25] for a in "XYZ" for b in "XYZ" if a != b}
+    >>> posterior = km.estimate(km.Counts.from_pauli(table | rest), rng=0)
+    >>> round(posterior.expectation("ZZ").mean, 2), posterior.negativity().interval()[0] > 0
+    (0.93, True)
     """
 
     counts: Counts
@@ -88,15 +95,25 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
         checks.memory("the draws as matrices", 48 * self.draws.size)
         return unpack(self.draws)
 
-    def fidelity(self, target: Any) -> Estimate:
-        """The squared fidelity with a ket or density matrix."""
+    def fidelity(self, target: StateLike) -> Estimate:
+        """(tr sqrt(sqrt(target) rho sqrt(target)))^2, which for a ket is <target|rho|target>."""
         state = as_state("target", target, self.counts.dim)
-        rows = state[None] if state.ndim == 1 else factorize(state)
-        if len(rows) == 1:
-            return self._linear(projectors(rows[0]), (0, 1))
-        return self._curved(partial(functions.fidelity, rows), -1, (0, 1))
+        if (key := state.tobytes()) not in self._fidelities:
+            rows = state[None] if state.ndim == 1 else factorize(state)
+            self._fidelities.clear()
+            self._fidelities[key] = (
+                self._linear(projectors(rows[0]), (0, 1))
+                if len(rows) == 1
+                else self._curved(partial(functions.fidelity, rows), -1, (0, 1))
+            )
+        return self._fidelities[key]
 
-    def expectation(self, observable: Any) -> Estimate:
+    @cached_property
+    def _fidelities(self) -> dict[bytes, Estimate]:
+        """The last target's, which a summary and its plot both ask for."""
+        return {}
+
+    def expectation(self, observable: str | MatrixLike) -> Estimate:
         """tr(observable rho), for a Hermitian matrix or a Pauli string such as "XIZ"."""
         matrix = _observable(observable, self.counts.dim)
         low, *_, high = np.linalg.eigvalsh(matrix)
@@ -114,7 +131,7 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
         return self._purity
 
     def entropy(self) -> Estimate:
-        """The von Neumann entropy in bits."""
+        """The von Neumann entropy in bits, -tr(rho log2 rho)."""
         return self._curved(functions.entropy, -1, (0, math.log2(self.counts.dim)))
 
     def concurrence(self) -> Estimate:
@@ -147,8 +164,8 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
 
         The interval holds if the function is convex or concave, and for any other that is smooth
         on the scale of the errors. One with no slope, such as a yes or a no, gets its distribution
-        under the prior. The function is called about 24 d^2 times, and some hundred times that
-        if the measurements are incomplete.
+        under the prior. The function is called about 25 d^2 times, and up to a few hundred
+        times that for one or two qubits, or with incomplete measurements.
         """
         if np.shape(limits) != (2,) or not limits[0] < limits[1]:
             raise ValueError(f"limits was {limits!r}; it must be the least value and the greatest")
@@ -177,7 +194,7 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
     @cached_property
     def _intervals(self) -> Intervals:
         with serial_blas(self.counts.dim <= 32):
-            return Intervals(self.counts, self.widening)
+            return Intervals(Grid.of(self.counts), self.widening)
 
     @property
     def _stretch(self) -> float:

@@ -85,7 +85,7 @@ def find_settings(
         try:
             setting = _split(texts[code], alphabet, sites)
             if sites is None:
-                check_size([2] * (sites := len(setting)), 0)
+                check_size([2] * (sites := len(setting)))
         except ValueError as error:
             found[0].refuse(first[code], error)
         indices[code] = names.setdefault(setting, len(names))

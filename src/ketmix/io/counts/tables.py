@@ -22,8 +22,7 @@ ROLES = (
     *("basis", "outcome", "parity", "count", "probability", "shots", "time", "efficiency"),
     *("accidentals", "singles", "window", "hwp", "qwp"),
 )
-_PAULI = {**labels.PAULI, "I": np.array([np.eye(2), np.zeros((2, 2))])}
-"""An unmeasured qubit always gives outcome 0."""
+_PAULI = labels.PAULI | {"I": labels.UNMEASURED}
 
 
 @dataclass(frozen=True)
@@ -117,8 +116,7 @@ def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Count
     np.add.at(totals, (settings.rows[:, None], indices), found.counts)
     if parity:
         return _parity_counts(settings, totals, povms)
-    counts = Counts.from_bases(dict(zip(settings.names, totals, strict=True)), povms)
-    return replace(counts, dims=sizes) if len(sizes) > len(counts.dims) else counts
+    return Counts.from_bases(dict(zip(settings.names, totals, strict=True)), povms)
 
 
 def _as_projectors(settings: Settings, indices: np.ndarray, found: Amounts) -> Counts:

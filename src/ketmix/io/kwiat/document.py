@@ -66,7 +66,7 @@ def _settings(path: Path, notes: Notes) -> dict[str, Any]:
 def _counts(document: dict[str, Any], settings: dict[str, Any], notes: Notes) -> Counts:
     entries = document["data"]
     n = checks.integer("n_qubits", document.get("n_qubits", 1), 1)
-    check_size([2] * n, 0)
+    check_size([2] * n)
     detectors = checks.integer(
         "n_detectors_per_qubit", document.get("n_detectors_per_qubit", 1), 1, 2
     )

@@ -77,7 +77,7 @@ class Cells:
         counts = self._counts(detectors, crosstalk, notes)
         notes.conventions.append(
             "each basis is normalised by its own total, so times and intensities cancel"
-            if counts.multinomial
+            if counts.tally.multinomial
             else "counts are Poisson, with one unknown rate"
         )
         n = self.kets.shape[1]

@@ -164,7 +164,7 @@ def _layout(table: np.ndarray, conf: dict[str, Any]) -> tuple[int, int]:
             and conf.get("nqubits", n) == n
             and conf.get("ndetectors", detectors) == detectors
         ):
-            check_size([2] * n, 0)
+            check_size([2] * n)
             return n, detectors
     raise ValueError(
         f"rows of shape {table.shape} fit no single layout. A one-detector row has 3n + 2 numbers "

@@ -15,6 +15,9 @@ class Estimate:
     """A figure's distribution, as weighted `samples`, and the `limits` that physics puts on it.
 
     fixed: False if the measurements leave it open, and its interval spans the states that fit.
+
+    >>> km.Estimate(np.linspace(0, 1, 101)).interval(0.8)
+    (0.1, 0.9)
     """
 
     samples: np.ndarray
@@ -30,12 +33,8 @@ class Estimate:
     def mean(self) -> float:
         """The mean of the samples that physics allows."""
         allowed = abs(self._moved - self.allowed_samples) < 1e-9
-        return float(
-            np.average(
-                self.allowed_samples,
-                weights=allowed * (1 if self.weights is None else self.weights),
-            )
-        )
+        weights = allowed * (1 if self.weights is None else self.weights)
+        return float(np.average(self.allowed_samples, weights=weights if weights.any() else None))
 
     @property
     def std(self) -> float:

@@ -14,8 +14,8 @@ import numpy as np
 from ketmix.core.arrays import Device
 from ketmix.core.linalg import dagger, eigh_descending, ginibre, normalize, projectors, trace
 from ketmix.measurements import readout
-from ketmix.measurements.counts import Counts
 from ketmix.tomography import functions
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.intervals import parts
 from ketmix.tomography.intervals.extremes import DISTANCE, Tangents, extremes
 from ketmix.tomography.intervals.linear import LinearModel
@@ -27,6 +27,9 @@ HELD_OUT = 1 - 1 / parts.PARTS
 """The share of the shots that score a tangent."""
 STARTS = 6
 """Of the search for a convex function's greatest value, which has local optima."""
+SEARCHED_UP_TO = 4
+"""Up to this dimension a function can bend, or have a cusp, within one error of the estimate, so
+its far end is also searched for. In larger ones the rough state's allowance is the greater."""
 NEGLIGIBLE = 0.1
 """An unmeasured part that spans less than this many errors changes no interval visibly."""
 STRAIGHT = 1e-5
@@ -48,7 +51,7 @@ class Found:
 class Intervals:
     """Intervals from `counts`, with every error `widening` times that of counting noise."""
 
-    def __init__(self, counts: Counts, widening: float = 1.0) -> None:
+    def __init__(self, counts: Grid, widening: float = 1.0) -> None:
         self._likelihood, self._widening = Likelihood(counts, Device()), widening
         maximum = maximize(self._likelihood, 1e-2)[0]
         self.model = LinearModel(self._likelihood, maximum / trace(maximum))
@@ -88,8 +91,18 @@ class Intervals:
     def _ends(self, value: float, influences: np.ndarray, share: float = 1.0) -> list[End]:
         return [end(self.model, value, influences, side, share) for side in (-1, 1)]
 
-    def _found(self, *pairs: list[End]) -> Found:
-        return Found(between([low for low, _ in pairs], [up for _, up in pairs], self._widening))
+    def _found(self, *pairs: list[End], tangents: Tangents | None = None, bend: int = 0) -> Found:
+        """The interval between the outermost ends, and for a small state that of a search too."""
+        ends = {-1: [low for low, _ in pairs], 1: [high for _, high in pairs]}
+        if tangents and self.model.born.dim <= SEARCHED_UP_TO:
+            centres, sides = self._low_rank[:2], np.full(2, bend)
+            ends[bend] += self._own_ends(*extremes(self.model, tangents, centres, sides)[1:], bend)
+        return Found(between(ends[-1], ends[1], self._widening))
+
+    def _own_ends(self, values: np.ndarray, influences: np.ndarray, side: int) -> list[End]:
+        """An end for each of a search's tangents, scored on the shots that chose it."""
+        scores = values + influences @ self._residuals.mean(axis=0)
+        return [end(self.model, s, a[None], side) for s, a in zip(scores, influences, strict=True)]
 
     def linear(self, operator: np.ndarray) -> Found:
         """tr(operator rho), which is its own tangent, so that all the shots can score it."""
@@ -114,7 +127,8 @@ class Intervals:
         estimates, error = self._estimates
         mean = estimates.mean(axis=0)
         value = np.vdot(mean, mean).real - error**2
-        return self._found(self._ends(value, self.model.influences(2 * mean[None], 1e-3)))
+        ends = self._ends(value, self.model.influences(2 * mean[None], 1e-3))
+        return self._found(ends, tangents=functions.purity, bend=1)
 
     def curved(self, tangents: Tangents, bend: int) -> Found:
         """A convex function, with `bend` = +1, or a concave one, with -1."""
@@ -131,18 +145,20 @@ class Intervals:
         return self._found(
             self._ends(parts.ORDERS @ scores[:-1], influences[:-1], HELD_OUT),
             self._ends(scores[-1], influences[-1:]),
+            tangents=tangents,
+            bend=bend,
         )
 
     def unknown(self, tangents: Tangents) -> Found | None:
-        """A function whose shape is found from its slopes; None if it has none near the data."""
+        """A function whose shape is found from its slopes; None if it is flat at the estimate."""
         d = self.model.born.dim
         far = projectors(normalize(ginibre(np.random.default_rng(0), parts.PARTS, d)))
-        near = self._chosen[parts.SIZES == 1]
+        near = self._chosen[(parts.SIZES == 1) | (parts.SIZES == parts.PARTS)]
         states = np.concatenate(
             [near / trace(near)[:, None, None], 0.9 * far + 0.1 * np.eye(d) / d]
         )
         values, gradients = tangents(states)
-        if not gradients[: len(near)].any():
+        if not gradients[len(near) - 1].any():
             return None
         planes = gradients + (values - trace(gradients @ states))[:, None, None] * np.eye(d)
         turns = planes - planes.mean(axis=0)
@@ -182,8 +198,7 @@ class Intervals:
         for side in -1, 1:
             value, a = values[sides == side], influences[sides == side]
             if side == bend:
-                scores = value + a @ residuals[-1]
-                ends.append([end(model, s, x[None], side) for s, x in zip(scores, a, strict=True)])
+                ends.append(self._own_ends(value, a, side))
             else:
                 score = parts.ORDERS @ (value + np.vecdot(a, residuals[:-1]))
                 ends.append([end(model, score, a, side, HELD_OUT)])

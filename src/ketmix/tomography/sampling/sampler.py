@@ -1,4 +1,8 @@
-"""Draw from the posterior until the diagnostics are met, with nothing for the user to tune."""
+"""Draw from the posterior until the diagnostics are met, with nothing for the user to tune.
+
+The density is p(W | n) proportional to p(W) prod_x mu_x^(n_x) exp(-mu_x), where W = rate * rho and
+mu_x = e_x tr(E_x W) + b_x. `Chart` gives its coordinates, and `numerics.hmc` the draws.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -19,7 +23,9 @@ from ketmix.tomography.sampling.warmup import CHAINS, Warmup
 
 EFFECTIVE_DRAWS = 400
 R_HAT = 1.01
+"""Both as advised by Vehtari et al. (arXiv:1903.08008): a mean is then good to 5% of its spread."""
 MAX_GRADIENTS = 200_000
+"""The budget for a chain: about a hundred times what complete data takes."""
 MAX_STORED = 2**27
 """Numbers kept as draws. Past this the chains are thinned."""
 RESTARTS = 3
@@ -99,7 +105,7 @@ def _draw(
                 progress(f"sampling: {len(watched)} of at least {target} draws a chain")
         series = to_numpy(xp.stack(watched, axis=-1)).swapaxes(0, 1)
         r_hat, effective = diagnose(
-            series[len(chart.follow) == 1 :]
+            series[len(chart.centring) == 1 :]
         )  # a pure state's purity is constant
         diagnostics = Diagnostics(float(r_hat.max()), float(effective.min()), tuning.gradients)
         stalled = may_stall and target >= 400 and effective.min() < target / 10

@@ -1,4 +1,10 @@
-"""Find the posterior's bulk, and the coordinates, metric and step that suit it."""
+"""Find the posterior's bulk, and the coordinates, metric and step that suit it.
+
+Each stage sets the mass matrix to the energy's curvature, which is the Fisher information of the
+counts plus the prior's, adapts the step to it, and moves the chart to the draws. The windows follow
+Stan's warm-up, but are far shorter, since the curvature is computed and not learnt from draws.
+Every constant here changes only the speed: the diagnostics decide when the draws will do.
+"""
 
 import math
 
@@ -14,7 +20,16 @@ from ketmix.tomography.priors.prior import Prior, resolved, up_to_last
 from ketmix.tomography.sampling.chart import Chart, Walkers
 
 CHAINS = 4
+"""The fewest that Vehtari et al. (arXiv:1903.08008) advise for R-hat."""
 MAX_STAGES = 10
+WINDOW, SETTLING = 24, 6
+"""Trajectories in a stage, of which the first has half, and how many of them are discarded."""
+PROBE = 1e-4
+"""The step of a finite difference of gradients, in posterior widths."""
+FLATTEST = 0.03
+"""Added to the scaled curvature, so that no direction's step is over six times the usual."""
+SLOW, WANTED = 0.3, 0.6
+"""One minus the lag-one correlation below which trajectories are lengthened, and their aim."""
 DENSE_UP_TO = 300
 """The most coordinates for which a dense metric pays."""
 
@@ -71,13 +86,15 @@ class Warmup:
         for stage in range(MAX_STAGES):
             if self.progress:
                 self.progress(f"warming up, stage {stage + 1}")
-            # A named prior is the same in every basis, so its chart may follow the draws.
+            # A named prior is the same in every basis, so its chart may centring the draws.
             basis = eigh_descending(centre)[1] if self._fixed is None else self._fixed
             chart, steps = self._chart(walkers, basis, self._density)
             start = chart.encode(walkers)
             whitening = self._whitening(chart, steps, start, dense=stage > 0)
-            chains = Chains(chart, start, whitening, self.rng, self.likelihood.device, self.threads)
-            points = chains.adapt(tuning, 24 if stage else 12)[6:]
+            chains = Chains(
+                chart.energy, start, whitening, self.rng, self.likelihood.device, self.threads
+            )
+            points = chains.adapt(tuning, WINDOW if stage else WINDOW // 2)[SETTLING:]
             drift = abs(walkers.log_scales.mean() - to_numpy(points[..., -1]).mean())
             lengthened = stage > 0 and self._lengthen(tuning, to_numpy(points))
             if stage > 1 and not lengthened and not (chart.prior.free_scale and drift > 1):
@@ -112,13 +129,13 @@ class Warmup:
         bulk, variances = np.zeros(c, bool), np.ones((d, c))
         if isinstance(prior, densities.Adaptive):
             bulk, variances = prior.bulk, np.where(prior.bulk, prior.variances[:, None], 1)
-        follow = bulk / (1 + scale * np.tril(information * variances).sum(axis=0) / lengths)
-        chart = Chart(self.likelihood, prior, basis, follow)
+        centring = bulk / (1 + scale * np.tril(information * variances).sum(axis=0) / lengths)
+        chart = Chart(self.likelihood, prior, basis, centring)
         # A diagonal entry has as many degrees of freedom as its whole column.
         shares = variances / (lengths * np.diagonal(variances) + np.tril(variances).sum(axis=0))
         information = information + 1 / (shares * sizes)
         diagonal = (abs(np.linalg.diagonal(lower)) ** 2).mean(axis=0)
-        precision = 2 * information * scale**follow
+        precision = 2 * information * scale**centring
         curvature = np.repeat(precision.ravel(), 2)[chart.slots]
         curvature[:c] = 4 * diagonal * np.diagonal(information)
         return chart, np.append(curvature, d)[: chart.size] ** -0.5
@@ -129,14 +146,14 @@ class Warmup:
         """The inverse square root of the energy's curvature, or of its diagonal."""
 
         def curvature(directions: np.ndarray, point: np.ndarray) -> np.ndarray:
-            probes = point + 1e-4 * np.vstack([np.zeros(chart.size), directions])
-            slopes = to_numpy(chart(self.likelihood.device.put(probes))[1])
-            return (slopes[1:] - slopes[0]) * 1e4
+            probes = point + PROBE * np.vstack([np.zeros(chart.size), directions])
+            slopes = to_numpy(chart.energy(self.likelihood.device.put(probes))[1])
+            return (slopes[1:] - slopes[0]) * (1 / PROBE)
 
         if dense and chart.size <= DENSE_UP_TO:
             hessian = np.mean([curvature(np.diag(steps), point) for point in start], axis=0) * steps
             values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-            return (vectors / np.sqrt(abs(values) + 0.03)).T * steps
+            return (vectors / np.sqrt(abs(values) + FLATTEST)).T * steps
         if chart.prior.free_scale:
             along = np.eye(1, chart.size, chart.size - 1)
             steps[-1] = (
@@ -148,7 +165,7 @@ class Warmup:
         """Lengthen the trajectories if some coordinates move by much less than their spread."""
         jumps = (np.diff(points, axis=0) ** 2).mean(axis=(0, 1))
         slow = float(np.quantile(jumps / (2 * points.var(axis=(0, 1)) + 1e-300), 0.05))
-        if slow > 0.3 or tuning.leaps >= MAX_LEAPS:
+        if slow > SLOW or tuning.leaps >= MAX_LEAPS:
             return False
-        tuning.duration *= min(math.sqrt(0.6 / (slow + 1e-9)), 4)
+        tuning.duration *= min(math.sqrt(WANTED / (slow + 1e-9)), 4)
         return True
