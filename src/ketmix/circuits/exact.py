@@ -84,7 +84,8 @@ def dynamic(channel: Channel, rng: np.random.Generator) -> Any:
     """A circuit that picks its Kraus operators by repeated measurements of one ancilla.
 
     Each round halves the operators that are left (Shen et al., arXiv:1611.03463), until they fit
-    on the input's or the output's own qubits.
+    on the input's or the output's own qubits. Between rounds comes one flat branch for each value
+    of the outcomes so far, and a branch holds only gates, as IBM's hardware requires.
     """
     from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 
@@ -95,23 +96,42 @@ def dynamic(channel: Channel, rng: np.random.Generator) -> Any:
         return static(channel, rng)
     bits = ClassicalRegister(width - leaf_width, "c")
     circuit = QuantumCircuit(QuantumRegister(max(inputs + 1, leaf_width), "q"), bits)
-
-    def append(matrix: np.ndarray, rows: int) -> None:
-        part = static(Channel(minimal_kraus(matrix.reshape(-1, rows, input_dim))), rng)
-        circuit.compose(part, range(part.num_qubits), inplace=True)
-
-    def descend(matrix: np.ndarray, level: int) -> None:
-        if level == len(bits):
-            return append(matrix, output_dim)
-        before, angles, halves = analytic.split(matrix)
-        append(before, input_dim)
-        analytic.branch(circuit, angles, list(range(inputs)), inputs)
-        circuit.measure(inputs, bits[level])
+    blocks = _rounds(channel, len(bits), rng)
+    # A branch tests the whole register, so the fresh ancilla clears the bits of later rounds.
+    for bit in bits[1:]:
+        circuit.measure(inputs, bit)
+    circuit.compose(blocks[0, 0], range(inputs + 1), inplace=True)
+    for level, bit in enumerate(bits, 1):
+        circuit.measure(inputs, bit)
         circuit.reset(inputs)
-        with circuit.if_test((bits[level], True)) as otherwise:
-            descend(halves[1], level + 1)
-        with otherwise:
-            descend(halves[0], level + 1)
+        for outcomes in range(2**level):
+            block = blocks[level, outcomes]
+            if block.data:
+                with circuit.if_test((bits, outcomes)):
+                    circuit.compose(block, range(block.num_qubits), inplace=True)
+    return circuit
 
-    descend(_padded(channel.kraus).reshape(-1, input_dim), 0)
-    return tidy(circuit)
+
+def _rounds(channel: Channel, rounds: int, rng: np.random.Generator) -> dict[tuple[int, int], Any]:
+    """The gates to apply, by the number of measurements made and their outcomes, first lowest."""
+    from qiskit import QuantumCircuit
+
+    _, output_dim, input_dim = channel.shape
+    inputs, blocks = qubits(channel.shape)[0], {}
+
+    def gates(matrix: np.ndarray, rows: int) -> Any:
+        return static(Channel(minimal_kraus(matrix.reshape(-1, rows, input_dim))), rng)
+
+    def descend(matrix: np.ndarray, level: int, outcomes: int) -> None:
+        if level == rounds:
+            blocks[level, outcomes] = gates(matrix, output_dim)
+            return
+        before, angles, halves = analytic.split(matrix)
+        block = QuantumCircuit(inputs + 1).compose(gates(before, input_dim), range(inputs))
+        analytic.branch(block, angles, list(range(inputs)), inputs)
+        blocks[level, outcomes] = tidy(block)
+        for outcome in 1, 0:
+            descend(halves[outcome], level + 1, outcomes | outcome << level)
+
+    descend(_padded(channel.kraus).reshape(-1, input_dim), 0, 0)
+    return blocks

@@ -60,16 +60,24 @@ def _run(circuit: Any, wires: Any, branches: list[_Branch]) -> list[_Branch]:
             gates.append((step.matrix, on))
             touched.update(on)
         elif step.name == "if_else":
-            bit, wanted = step.operation.condition
-            taken = [b for b in branches if b.bits[bit] == wanted]
-            others = [b for b in branches if b.bits[bit] != wanted]
-            then, otherwise = step.operation.blocks
-            branches = _run(then, on, taken) + _run(otherwise, on, others)
+            condition = step.operation.condition
+            taken = [b for b in branches if _holds(condition, b)]
+            others = [b for b in branches if not _holds(condition, b)]
+            then, *otherwise = step.operation.blocks
+            branches = _run(then, on, taken)
+            branches += _run(otherwise[0], on, others) if otherwise else others
         else:
             branches = [
                 part for branch in branches for part in _measure(branch, on[0], step.clbits)
             ]
     return [_advance(branch, gates) for branch in branches]
+
+
+def _holds(condition: tuple[Any, int], branch: _Branch) -> bool:
+    """Whether a bit or a register has the wanted value. Bits start at zero."""
+    tested, wanted = condition
+    bits = tested if hasattr(tested, "size") else [tested]
+    return sum(branch.bits.get(bit, 0) << place for place, bit in enumerate(bits)) == wanted
 
 
 def _advance(branch: _Branch, gates: list[tuple[np.ndarray, list[int]]]) -> _Branch:

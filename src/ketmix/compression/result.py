@@ -9,6 +9,7 @@ import numpy as np
 
 from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
+from ketmix.compression.baseline import best_fixed_state, fixed_state_fidelity
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_ensemble, as_source
 from ketmix.core.fields import SLACK, Fields, close
@@ -143,6 +144,32 @@ class Compression(Result, Recordable, kind="compression"):
             return None
         return self.score_each(self.source)
 
+    @cached_property
+    def baseline_state(self) -> np.ndarray:
+        """The best ket to prepare when nothing is sent."""
+        return best_fixed_state(self.source)
+
+    @cached_property
+    def baseline(self) -> float:
+        """The fidelity of sending nothing and preparing `baseline_state`.
+
+        It is the top eigenvalue of the average of rho^2: for pure states, of the average state.
+
+        >>> round(km.keep_and_reset(np.eye(4), 1).baseline, 6)
+        0.25
+        """
+        return self.baseline_on(self.source)
+
+    def baseline_on(self, states: SourceLike) -> float:
+        """The fidelity of preparing that same `baseline_state` in place of other states.
+
+        >>> result = km.keep_and_reset(km.Ensemble(np.eye(4)[:2], [3, 1]), 1)
+        >>> round(result.baseline_on([[0.6, 0.8, 0, 0]]), 6)
+        0.36
+        """
+        other = self._matching(as_source("states", states))
+        return fixed_state_fidelity(self.baseline_state, other)
+
     @property
     def encoder_unitary(self) -> np.ndarray:
         """U of the compression paper's Definition 3.1, on n + n_B qubits.
@@ -182,6 +209,7 @@ class Compression(Result, Recordable, kind="compression"):
         names = "fidelity upper_bound objective isometric_guarantee converged stop small_sample"
         return {
             **attributes(self, names),
+            "baseline": self.baseline,
             **asdict(self.architecture),
             **reading_figures(self.source.reading),
             "held_out": self.held_out and asdict(self.held_out),
@@ -194,13 +222,13 @@ class Compression(Result, Recordable, kind="compression"):
         """`summary` with this pair's fidelity on the question's test states, if it has any."""
         if question.test is None:
             return summary
-        score = self.score(question.test)
-        row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e})"
+        score, baseline = self.score(question.test), self.baseline_on(question.test)
+        row = "test states", f"{score:.9f}  (1 - F = {1 - score:.3e}; baseline {baseline:.6f})"
         return replace(
             summary,
             sentence=f"{summary.sentence} The test states keep {fidelity_text(score)}.",
             table=[*summary.table[:3], row, *summary.table[3:]],
-            figures=summary.figures | {"test_fidelity": score},
+            figures=summary.figures | {"test_fidelity": score, "test_baseline": baseline},
         )
 
     def headline(self) -> str:
@@ -220,6 +248,7 @@ class Compression(Result, Recordable, kind="compression"):
                 "upper bound",
                 f"{self.upper_bound:.9f}  (gap {self.upper_bound - self.fidelity:.3e})",
             ),
+            ("baseline", f"{self.baseline:.9f}  (sending nothing)"),
             (
                 "isometric decoder",
                 f"reaches at least {self.isometric_guarantee:.4%} of the optimum",
@@ -234,6 +263,11 @@ class Compression(Result, Recordable, kind="compression"):
 
     def notes(self) -> list[str]:
         notes = []
+        if self.fidelity < self.baseline - SLACK:
+            notes.append(
+                f"This is worse than sending nothing: it keeps {fidelity_text(self.fidelity)}, and "
+                f"preparing the best fixed state keeps {fidelity_text(self.baseline)}."
+            )
         if self.small_sample:
             d = self.source.dim
             notes.append(

@@ -89,6 +89,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
     """Finitely many states with weights.
 
     `states` is (N, d) kets, (N, d, d) density matrices, or a list of Qiskit or QuTiP states.
+    A Qiskit circuit stands for the ket that it prepares from |0...0>.
     Norms within 2% of one count as rounding and are corrected. `weights` are scaled to sum to one.
 
     >>> km.Ensemble([[1, 0], [0, 1]], weights=[3, 1]).mean.diagonal().real

@@ -1,12 +1,13 @@
 """Turn what users call a state into checked, exactly normalised arrays."""
 
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ketmix.core import checks
-from ketmix.core.linalg import dagger, factorize, projectors, trace
+from ketmix.core.linalg import dagger, factorize, gram, projectors, trace
 
 ROUNDING = 0.02
 """How far a norm, trace or eigenvalue may be off and still count as rounding."""
@@ -19,14 +20,60 @@ class Quantum(Protocol):
     def dims(self) -> Any: ...
 
 
-StateLike: TypeAlias = ArrayLike | Quantum
-"""A (d,) ket or a (d, d) density matrix."""
+@dataclass(frozen=True, eq=False, repr=False)
+class FactoredState:
+    """A density matrix too large to form: the sum of |f><f| over the rows of (rank, d) `factors`.
+
+    Channels return it, and they and `fidelity` take it as it is. `np.asarray` forms the matrix.
+
+    >>> state = km.Channel(np.eye(2**16, 2))([0.6, 0.8])
+    >>> state
+    FactoredState(dimension 65536, 1 factors)
+    >>> state.diagonal()[:2].real
+    array([0.36, 0.64])
+    """
+
+    factors: np.ndarray
+
+    __array_priority__ = 1  # So that `array @ state` comes to `__rmatmul__`.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.factors.shape[1], self.factors.shape[1]
+
+    def diagonal(self) -> np.ndarray:
+        return np.vecdot(self.factors.T, self.factors.T)
+
+    def trace(self) -> complex:
+        return complex(np.vdot(self.factors, self.factors))
+
+    def __matmul__(self, other: ArrayLike) -> np.ndarray:
+        return self.factors.T @ (self.factors.conj() @ np.asarray(other))
+
+    def __rmatmul__(self, other: ArrayLike) -> np.ndarray:
+        return np.asarray(other) @ self.factors.T @ self.factors.conj()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        d = self.shape[0]
+        checks.memory(f"a {d} x {d} density matrix, in place of its .factors,", 16 * d**2)
+        return np.asarray(gram(self.factors), dtype)
+
+    def __repr__(self) -> str:
+        return f"FactoredState(dimension {self.shape[0]}, {len(self.factors)} factors)"
+
+
+StateLike: TypeAlias = ArrayLike | Quantum | FactoredState
+"""A (d,) ket, a (d, d) density matrix, or a Qiskit circuit that prepares a ket from |0...0>."""
 MatrixLike: TypeAlias = ArrayLike | Quantum
 """An operator, or a stack of them."""
 
 
 def plain(value: Any) -> Any:
-    """The array inside a QuTiP or Qiskit object; anything else as it is."""
+    """The array inside a QuTiP or Qiskit object, or a circuit's unitary; anything else as it is."""
+    if is_circuit(value):
+        return _simulated(value, unitary=True)
+    if isinstance(value, FactoredState):
+        return np.asarray(value)
     if hasattr(value, "full"):
         matrix = value.full()
         if value.isbra:
@@ -37,12 +84,71 @@ def plain(value: Any) -> Any:
     return value.data if hasattr(value, "dims") else value
 
 
+def plain_state(value: Any) -> Any:
+    """As `plain`, but a circuit stands for the ket that it prepares."""
+    return _simulated(value, unitary=False) if is_circuit(value) else plain(value)
+
+
+def is_state_object(value: Any) -> bool:
+    """Whether this is a whole state by its type, and so no row of a matrix."""
+    return isinstance(value, FactoredState) or is_circuit(value) or hasattr(value, "dims")
+
+
+def is_circuit(value: Any) -> bool:
+    return hasattr(value, "qubits") and hasattr(value, "count_ops")
+
+
+def _simulated(circuit: Any, unitary: bool) -> np.ndarray:
+    """A Qiskit circuit's matrix, or its first column, in Qiskit's order of amplitudes."""
+    from qiskit.exceptions import QiskitError
+    from qiskit.quantum_info import Operator, Statevector
+
+    if circuit.parameters:
+        raise ValueError(
+            f"the circuit has the unbound parameters {[p.name for p in circuit.parameters][:6]}; "
+            "give them values with assign_parameters"
+        )
+    n = circuit.num_qubits
+    _check_coherent(circuit, range(n), set(range(n)) if unitary else set())
+    checks.memory(f"simulating a circuit of {n} qubits", 48 * 2 ** (2 * n if unitary else n))
+    try:
+        return (Operator if unitary else Statevector)(circuit).data
+    except QiskitError as error:
+        raise ValueError(
+            f"the circuit cannot be simulated: {error}; build it from gates with definitions"
+        ) from error
+
+
+def _check_coherent(circuit: Any, wires: Any, used: set[int]) -> None:
+    """Refuse steps with a random outcome. A reset of a qubit that is not `used` yet has none."""
+    from qiskit.circuit import Gate
+
+    where = dict(zip(circuit.qubits, wires, strict=True))
+    for step in circuit.data:
+        on, operation = [where[qubit] for qubit in step.qubits], step.operation
+        if step.clbits or step.is_control_flow():
+            raise ValueError(
+                f"the circuit has a measurement or control flow ({step.name!r}), so it stands for "
+                "no one state or unitary; take that out, as remove_final_measurements does"
+            )
+        if step.name in ("reset", "initialize") and used.intersection(on):
+            raise ValueError(
+                f"the circuit resets a qubit that is in use ({step.name!r}), so it stands for no "
+                "one ket or unitary; take that out, or pass its density matrix or Kraus operators"
+            )
+        composite = not isinstance(operation, Gate) and step.name != "initialize"
+        if composite and getattr(operation, "definition", None) is not None:
+            _check_coherent(operation.definition, on, used)
+        elif step.name not in ("reset", "barrier", "delay"):
+            used.update(on)
+
+
 def as_states(name: str, states: Any) -> np.ndarray:
     """Many states, as (N, d) kets or (N, d, d) density matrices."""
-    if plain(states) is not states:
-        states = [states]
+    if (single := plain_state(states)) is not states:
+        states = [single]
     if isinstance(states, list | tuple) or getattr(states, "dtype", None) == np.dtype(object):
-        states = _same_shape(name, [plain(state) for state in states])
+        states = _same_shape(name, [plain_state(state) for state in states])
     array = checks.finite_array(name, states)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -59,7 +165,7 @@ def as_states(name: str, states: Any) -> np.ndarray:
 
 def as_state(name: str, state: Any, dim: int | None = None) -> np.ndarray:
     """One state, as a (d,) ket or a (d, d) density matrix."""
-    array = checks.finite_array(name, plain(state))
+    array = checks.finite_array(name, plain_state(state))
     if array.ndim == 2 and 1 in array.shape:
         array = array.ravel()
     if array.ndim not in (1, 2) or array.shape[0] != array.shape[-1]:
@@ -76,6 +182,10 @@ def as_density(name: str, state: Any, dim: int | None = None) -> np.ndarray:
 
 def as_factors(name: str, state: Any, dim: int | None = None) -> np.ndarray:
     """One state, as (rank, d) rows whose `gram` it is."""
+    if isinstance(state, FactoredState):
+        if dim not in (None, state.shape[0]):
+            raise ValueError(f"{name} has dimension {state.shape[0]}; it must have dimension {dim}")
+        return state.factors
     array = as_state(name, state, dim)
     return array[None] if array.ndim == 1 else factorize(array)
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ketmix.core import checks
 from ketmix.core.ensemble import Ensemble
 from ketmix.core.reading import Reading
-from ketmix.core.states import as_state
-from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, reading
+from ketmix.core.states import as_state, as_states
+from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, read_text, reading
 from ketmix.io.storage import load
 from ketmix.io.tables.cells import read_table
 from ketmix.io.tables.columns import Column, Columns
@@ -37,6 +39,9 @@ def read_states(
 ) -> Ensemble:
     """States from .npy, .npz ("states" and perhaps "weights"), `save`, or a table with a ket a row.
 
+    A .qasm file holds OpenQASM 2 or 3 programs, one after another. Each stands for the ket that it
+    prepares from |0...0>.
+
     columns: the roles of a table's columns, by heading, such as {"field": "ignore"}. The result's
         `reading` says what was used and ignored.
 
@@ -55,7 +60,7 @@ def ensemble_of(path: PathLike, numbers: Numbers) -> Ensemble:
 
 
 def read_state(path: PathLike, dim: int | None = None) -> np.ndarray:
-    """One ket, as a row or a column, or one density matrix.
+    """One ket, as a row, a column or a .qasm circuit, or one density matrix.
 
     The result is (d,) or (d, d). With `dim`, any other d is refused.
 
@@ -80,11 +85,43 @@ def read_numbers(
 ) -> Numbers:
     """The rows of a `matrix` go by their labels, if they have any. `strict` is as for `Columns`."""
     with reading(path):
-        if existing(path).suffix.lower() not in ARRAY_SUFFIXES:
+        suffix = existing(path).suffix.lower()
+        if suffix not in (*ARRAY_SUFFIXES, ".qasm"):
             return _from_table(Columns(read_table(path, sheet), columns, ROLES, strict), matrix)
         if columns and strict:
             raise ValueError("columns are for tables; this is none")
-        return _from_arrays(path)
+        return _from_circuits(path, matrix) if suffix == ".qasm" else _from_arrays(path)
+
+
+def _from_circuits(path: PathLike, single: bool) -> Numbers:
+    text = re.sub(r"//[^\n]*|/\*.*?\*/", _line_ends, read_text(path), flags=re.DOTALL)
+    programs = [part for part in re.split(r"(?=\bOPENQASM\s)", text) if part.strip()]
+    if not programs or (single and len(programs) > 1):
+        raise ValueError(f"the file holds {len(programs)} circuits; give a file with one")
+    return Numbers(as_states("the circuits", [_circuit(p, path) for p in programs]), None, None)
+
+
+def _line_ends(comment: re.Match[str]) -> str:
+    return " " + "\n" * comment[0].count("\n")
+
+
+def _circuit(program: str, path: PathLike) -> Any:
+    qasm2 = checks.extra("qiskit.qasm2", "circuits")
+    old = re.match(r"OPENQASM\s+2", program)
+    importer = None if old else checks.extra("qiskit_qasm3_import", "circuits")
+    try:
+        if importer:
+            return importer.parse(program)
+        return qasm2.loads(
+            program,
+            include_path=[existing(path).parent],
+            custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS,
+        )
+    except Exception as error:  # The parsers' errors have no narrower base in common.
+        raise ValueError(
+            f"Qiskit cannot read this as OpenQASM: {str(error) or 'a syntax error'}; correct it, "
+            "or save the circuit's ket as a NumPy array"
+        ) from error
 
 
 def _from_arrays(path: PathLike) -> Numbers:

@@ -40,12 +40,14 @@ def _fidelity_panels(label: str, curves: Sequence[tuple[Any, Any, dict[str, Any]
 _LIMIT = {"color": "0.3", "linestyle": "--", "marker": "_"}
 _ACHIEVED = {"color": "C0", "marker": "o", "label": "achieved"}
 _TEST = {"color": "C1", "marker": "s", "fillstyle": "none", "label": "test states"}
+_BASELINE = {"color": "C3", "linestyle": ":", "marker": "_", "label": "sending nothing"}
 
 
 def fidelity_against_k(results: Sequence[Compression], test: SourceLike | None = None) -> Plot:
     """Results for one source, as from `compress_each_k`, under the spectral bound for every k.
 
-    The bound is the sum of the 2^k largest eigenvalues of the average state.
+    The bound is the sum of the 2^k largest eigenvalues of the average state. A dotted line shows
+    the `baseline`.
 
     >>> result = km.compress(km.sources.haar(2), 1, rng=0)
     >>> plot = km.plot.fidelity_against_k([result])
@@ -65,6 +67,7 @@ def fidelity_against_k(results: Sequence[Compression], test: SourceLike | None =
     ]
     if test is not None:
         curves.append((ks, [result.score(test) for result in results], _TEST))
+    curves.append((every, [results[0].baseline] * len(every), _BASELINE))
     return _fidelity_panels("latent qubits k", curves)
 
 
