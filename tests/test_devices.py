@@ -1,14 +1,73 @@
-"""The kernels on a second array library."""
+"""The kernels on the other array libraries, and on whichever GPUs are at hand."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import reference as ref
 
 import ketmix as km
+from ketmix.core.arrays import Gpu, find_device, namespace, to_numpy
+from ketmix.core.checks import TooLargeError
+from ketmix.core.linalg import Orthonormalizer, inverse_cholesky
+from ketmix.numerics.lbfgs import Lbfgs
 
 torch = pytest.importorskip("torch")
-DEVICES = ["torch:cpu", *["cuda"] * torch.cuda.is_available()]
-pytestmark = pytest.mark.parametrize("device", DEVICES)
+
+
+class CudaRules(torch.overrides.TorchFunctionMode):
+    """Refuse on the CPU what only works because the tensors are in the host's memory."""
+
+    MAKERS = frozenset(
+        {"arange", "as_tensor", "asarray", "empty", "eye", "full", "ones", "tensor", "zeros"}
+    )
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, kwargs = function.__name__, kwargs or {}
+        result = function(*args, **kwargs)
+        if name == "__array__":
+            raise TypeError("a tensor was given to NumPy")
+        if name not in self.MAKERS:
+            if holds_numpy([args, list(kwargs.values())]):
+                raise TypeError(f"{name} has a NumPy operand")
+        # CUDA takes the host's scalars, and array_api_compat promotes types with empty tensors.
+        elif kwargs.get("device") is None and result.ndim and result.numel():
+            raise TypeError(f"{name} made an array without a device")
+        return result
+
+
+def holds_numpy(value):
+    if isinstance(value, list | tuple):
+        return any(map(holds_numpy, value))
+    return isinstance(value, np.ndarray)
+
+
+def reach(name):
+    try:
+        return find_device(name)
+    except ValueError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["torch:cpu", "cuda", "cupy"])
+def device(request, monkeypatch):
+    """A device's name. PyTorch's CPU runs under CUDA's rules, in a study's threads too."""
+    reach(request.param)
+    strict = request.param == "torch:cpu"
+    if strict:
+        pool = partial(ThreadPoolExecutor, initializer=lambda: CudaRules().__enter__())
+        monkeypatch.setattr("ketmix.planning.study.ThreadPoolExecutor", pool)
+    with CudaRules() if strict else nullcontext():
+        yield request.param
+
+
+@pytest.fixture(params=["cuda", "cupy"])
+def gpu(request):
+    return reach(request.param)
 
 
 @pytest.mark.parametrize(("count", "d"), [(40, 8), (30, 64)])
@@ -61,7 +120,115 @@ def test_tomography(rng, device, d, prior):
     assert theirs.mean == pytest.approx(ours.mean, abs=0.3 * ours.std)
 
 
-def test_a_missing_device_is_an_error(device):
+def test_a_missing_device_is_an_error():
     for missing in "cuda:99", "cupy:99", "gpu":
         with pytest.raises(ValueError, match="device"):
             km.compress(km.sources.haar(2), 1, device=missing)
+
+
+def test_cudas_rules_catch_what_cuda_would():
+    ours, theirs = np.ones(2), torch.ones(2)
+    for slip in lambda: theirs * ours, lambda: np.exp(theirs), lambda: torch.zeros(2):
+        with CudaRules(), pytest.raises(TypeError):
+            slip()
+
+
+def test_inverse_cholesky_is_nan_only_where_it_fails(device):
+    good = np.array([[2, 1j], [-1j, 3]])
+    inverses = to_numpy(inverse_cholesky(find_device(device).put([good, [[1, 2], [2, 1]]])))
+    assert np.allclose(inverses[0], inverse_cholesky(good))
+    assert np.isnan(inverses[1]).any()
+
+
+def test_a_descent_recovers_from_nan(device):
+    def objective(x):
+        xp = namespace(x)
+        gap = xp.where(x < 3, x - 1, xp.nan)
+        return xp.sum(gap**2, axis=1), 2 * gap
+
+    run = Lbfgs(objective, find_device(device).put(np.zeros((1, 2))), step=10)
+    run.run(20)
+    assert np.allclose(to_numpy(run.point), 1)
+
+
+def test_orthonormalizing_does_not_wait_for_the_gpu(rng):
+    matrices = reach("cuda").put(ref.kets(rng, 64, 4).reshape(4, 16, 4))
+    orthonormalize = Orthonormalizer(4, matrices)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        orthonormalize(matrices)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_gpu_that_is_too_small_says_so(gpu):
+    gpu.require("this", 2**27)
+    with pytest.raises(TooLargeError, match="of the GPU's memory"):
+        gpu.require("this", 1e13)
+    with pytest.raises(TooLargeError, match="GPU ran out"), gpu.running():
+        gpu.xp.empty(10**13, device=gpu.handle)
+
+
+@pytest.fixture
+def mock_cupy(monkeypatch):
+    """As much of CuPy as choosing a GPU takes. `current` is the stack of devices made current."""
+    current = []
+
+    class Handle:
+        mem_info = 10**8, 10**9
+
+        def __init__(self, index):
+            self.id = index
+
+        def __enter__(self):
+            current.append(self.id)
+
+        def __exit__(self, *error):
+            current.pop()
+
+    cupy = SimpleNamespace(
+        __version__="14.0.0",
+        current=current,
+        asarray=lambda values, device: values,
+        get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 10**8),
+        cuda=SimpleNamespace(Device=Handle, memory=SimpleNamespace(OutOfMemoryError=BufferError)),
+    )
+    for name in "cupy", "array_api_compat.cupy":
+        monkeypatch.setitem(sys.modules, name, cupy)
+    return cupy
+
+
+def test_an_old_cupy_is_an_error(mock_cupy):
+    mock_cupy.__version__ = "13.6.0"
+    with pytest.raises(ValueError, match=r"cupy 14 or later, and 13\.6\.0"):
+        find_device("cupy")
+
+
+def test_the_memory_check_sees_the_gpu(mock_cupy):
+    device = find_device("cupy")
+    assert isinstance(device, Gpu)
+    with pytest.raises(TooLargeError, match=r"0\.3 GB of the GPU's memory and 0\.2 GB is free"):
+        device.require("this", 3e8)
+
+
+COUNTS = km.Counts.from_pauli({"X": [5, 5], "Y": [7, 3], "Z": [9, 1]})
+
+
+@pytest.mark.parametrize(
+    ("kernel", "job"),
+    [
+        ("compression.solver.Search.both", partial(km.compress, np.eye(4), 1)),
+        ("planning.particles.Particles.weights", partial(km.average_fidelity, np.eye(2))),
+        ("tomography.likelihood.Likelihood.__init__", partial(km.estimate, COUNTS)),
+        ("tomography.likelihood.Likelihood.__init__", partial(km.maximum_likelihood, COUNTS)),
+    ],
+)
+def test_jobs_run_on_the_chosen_gpu_and_say_if_it_runs_out(mock_cupy, monkeypatch, kernel, job):
+    def exhaust(*args):
+        assert mock_cupy.current[-1] == 3
+        raise mock_cupy.cuda.memory.OutOfMemoryError
+
+    monkeypatch.setattr(f"ketmix.{kernel}", exhaust)
+    with pytest.raises(TooLargeError, match="GPU ran out"):
+        job(device="cupy:3")
+    assert not mock_cupy.current

@@ -8,16 +8,22 @@ method and `view` between real and complex storage.
 import functools
 import importlib
 import re
-from contextlib import AbstractContextManager, nullcontext
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import array_api_compat
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ketmix.core import checks
+
 Array: TypeAlias = Any
 """An array of any supported library."""
+LEAST_CUPY = 14
+"""The first CuPy whose arrays have `mT`."""
 
 
 def namespace(array: Array) -> Any:
@@ -27,9 +33,7 @@ def namespace(array: Array) -> Any:
 def to_numpy(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)
-    return np.asarray(
-        array_api_compat.to_device(array, "cpu") if hasattr(array, "cpu") else array.get()
-    )
+    return array.cpu().numpy() if hasattr(array, "cpu") else array.get()
 
 
 def like(reference: Array, values: Any, dtype: Any = None) -> Array:
@@ -50,7 +54,7 @@ def as_complex(array: Array) -> Array:
 
 @dataclass(frozen=True)
 class Device:
-    """An array library together with one of its devices."""
+    """The host, through NumPy or PyTorch. Its subclasses are the GPUs."""
 
     xp: Any = np
     handle: Any = "cpu"
@@ -59,6 +63,79 @@ class Device:
         # PyTorch has no read-only arrays, so those are copied for it.
         array = np.require(values, requirements=["C"] if self.xp is np else ["C", "W"])
         return self.xp.asarray(array, device=self.handle)
+
+    def require(self, what: str, size: float) -> None:
+        """Refuse, before allocating, `size` bytes that the host or this device cannot supply."""
+        checks.memory(what, size)
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """The context for this device's kernels, which each thread must enter for itself."""
+        yield self
+
+
+class Gpu(Device, ABC):
+    """A device with its own memory. Running out of that is a `TooLargeError`."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """What the driver has left, and what the library holds for reuse."""
+
+    @abstractmethod
+    def _current(self) -> AbstractContextManager[Any]:
+        """Make this the GPU that the library launches kernels on."""
+
+    @abstractmethod
+    def _exhausted(self) -> type[Exception]:
+        """What the library raises when an allocation fails."""
+
+    def put(self, values: Any) -> Array:
+        with self.running():
+            return super().put(values)
+
+    def require(self, what: str, size: float) -> None:
+        if size > 2**26 and size > (free := self.free_bytes()):
+            raise checks.TooLargeError(
+                f"{what} would need {size / 1e9:.3g} GB of the GPU's memory and "
+                f"{free / 1e9:.3g} GB is free; use a smaller problem or device 'cpu'"
+            )
+        super().require(what, size)
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        try:
+            with self._current():
+                yield self
+        except self._exhausted() as error:
+            raise checks.TooLargeError(
+                "the GPU ran out of memory; free some, or use a smaller problem or device 'cpu'"
+            ) from error
+
+
+class TorchGpu(Gpu):
+    def free_bytes(self) -> int:
+        cuda = self.xp.cuda
+        cached = cuda.memory_reserved(self.handle) - cuda.memory_allocated(self.handle)
+        return cuda.mem_get_info(self.handle)[0] + cached
+
+    def _current(self) -> AbstractContextManager[Any]:
+        # PyTorch runs each kernel where its operands are.
+        return nullcontext()
+
+    def _exhausted(self) -> type[Exception]:
+        return self.xp.cuda.OutOfMemoryError
+
+
+class CupyGpu(Gpu):
+    def free_bytes(self) -> int:
+        with self._current():
+            return self.handle.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+
+    def _current(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self.handle.id)
+
+    def _exhausted(self) -> type[Exception]:
+        return self.xp.cuda.memory.OutOfMemoryError
 
 
 def find_device(name: str) -> Device:
@@ -73,16 +150,19 @@ def find_device(name: str) -> Device:
         )
     library = "cupy" if match[1] == "cupy" else "torch"
     try:
+        version = importlib.import_module(library).__version__
+        if library == "cupy" and int(version.partition(".")[0]) < LEAST_CUPY:
+            raise ValueError(
+                f"device {name!r} needs cupy {LEAST_CUPY} or later, and {version} is installed"
+            )
         xp = importlib.import_module(f"array_api_compat.{library}")
     except ImportError as error:
         raise ValueError(f"device {name!r} needs {library}, which is not installed") from error
     try:
-        device = Device(
-            xp,
-            xp.cuda.Device(int(match[2] or 0))
-            if library == "cupy"
-            else name.removeprefix("torch:"),
-        )
+        if library == "cupy":
+            device: Device = CupyGpu(xp, xp.cuda.Device(int(match[2] or 0)))
+        else:
+            device = TorchGpu(xp, name) if match[1] else Device(xp)
         device.put([0.0])
     except (RuntimeError, AssertionError) as error:
         raise ValueError(

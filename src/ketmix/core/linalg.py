@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from ketmix.core.arrays import Array, as_complex, like, namespace
 
@@ -99,6 +100,21 @@ def nearest_isometry(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def inverse_cholesky(positive: Array) -> Array:
+    """The inverse of the lower triangular L with L L^dagger = `positive`.
+
+    Only NumPy raises for a matrix that is not positive. The others give NaN, since to raise they
+    would have to wait for the GPU.
+    """
+    xp = namespace(positive)
+    if not is_torch_array(positive):
+        return xp.linalg.inv(xp.linalg.cholesky(positive))
+    lower, failed = xp.linalg.cholesky_ex(positive)
+    identity = xp.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
+    inverse = xp.linalg.solve_triangular(lower, identity, upper=False)
+    return inverse.masked_fill(failed[..., None, None] != 0, math.nan)
+
+
 class Orthonormalizer:
     """Gram-Schmidt on the columns of tall matrices, with the chain rule through it.
 
@@ -111,8 +127,7 @@ class Orthonormalizer:
         self._upper = like(reference, upper, reference.dtype)
 
     def __call__(self, matrix: Array) -> tuple[Array, Callable[[Array], Array]]:
-        xp = namespace(matrix)
-        inverse = xp.linalg.inv(xp.linalg.cholesky(dagger(matrix) @ matrix))
+        inverse = inverse_cholesky(dagger(matrix) @ matrix)
         isometry = matrix @ dagger(inverse)
 
         def pull_back(gradient: Array) -> Array:

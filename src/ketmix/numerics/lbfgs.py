@@ -16,6 +16,8 @@ about level, but on the solver's batches of eight starts it takes 2.4 to 3.1 tim
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ketmix.core.arrays import Array, like, namespace, to_numpy
 
 Objective = Callable[[Array], tuple[Array, Array]]
@@ -70,6 +72,9 @@ class Lbfgs:
             trial = self.point + move
             value, new_gradient = self.objective(trial)
             change = new_gradient - self._gradient
+            if xp is not np:
+                # Where NumPy would raise, a device gives NaN. That must stay out of the memory.
+                change = xp.where(xp.isfinite(value)[:, None], change, xp.zeros_like(one))
 
             slot = self.steps % moves.shape[1]
             self.steps += 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ketmix.core import bayes, checks, metrics
+from ketmix.core import bayes, metrics
 from ketmix.core.arrays import Array, Device, to_numpy
 from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import dagger, pack, packed_gram, psd_power, unpack
@@ -42,7 +42,7 @@ class Particles:
         self._order = self._order[prior.weights[self._order] > 0]
         self._log_prior = device.put(np.log(prior.weights[self._order]).astype(self.real))
         width = prior.dim if self.kets else prior.dim**2
-        checks.memory("the prior", 8 * width * len(prior))
+        device.require("the prior", 8 * width * len(prior))
         self._step = (
             GPU_BLOCK // min(width, 64)
             if device.xp is not np
