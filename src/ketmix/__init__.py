@@ -23,6 +23,7 @@ from ketmix.core.metrics import fidelity
 from ketmix.core.origin import Origin
 from ketmix.core.reading import Reading
 from ketmix.core.results import Summary
+from ketmix.core.states import FactoredState
 from ketmix.core.version import __version__
 from ketmix.io.counts.reader import read_counts
 from ketmix.io.states import read_state, read_states
@@ -62,6 +63,7 @@ __all__ = [
     "Diagnostics",
     "Ensemble",
     "Estimate",
+    "FactoredState",
     "FinitePosterior",
     "Fit",
     "HeldOut",

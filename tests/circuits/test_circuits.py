@@ -10,6 +10,9 @@ from qiskit_aer import AerSimulator
 
 import ketmix as km
 from ketmix.circuits import exact, numeric
+from ketmix.circuits.ansatz import Ansatz
+from ketmix.circuits.device import find_backend
+from ketmix.circuits.network import Chain, Network
 
 
 def through(circuit, state, outputs):
@@ -138,9 +141,107 @@ def test_the_round_trip_is_one_circuit(rng):
 
 
 def test_refusals(rng, monkeypatch):
-    result = km.keep_and_reset(ref.kets(rng, 20, 1024), 3)
+    result = km.keep_and_reset(ref.kets(rng, 3, 2**14), 1)
     with pytest.raises(ValueError, match=r"about [\d,]+ CNOTs"):
         km.to_circuits(result)
     monkeypatch.setitem(sys.modules, "qiskit", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[circuits\]"'):
         km.to_circuits(result)
+
+
+def chain_states(rng, n, count):
+    """Complex states of low entanglement: a shallow random circuit on close product states."""
+    states, centre = [], rng.normal(size=(n, 3))
+    gates = [qi.random_unitary(4, rng).power(0.15) for _ in range(n - 1)]
+    for shift in np.linspace(-0.1, 0.1, count):
+        circuit = QuantumCircuit(n)
+        for wire in range(n):
+            circuit.u(*centre[wire] + shift, wire)
+        for wire, gate in enumerate(gates):
+            circuit.unitary(gate, [wire, wire + 1])
+        states.append(qi.Statevector(circuit).data)
+    return np.array(states)
+
+
+def line(n):
+    return [(i, i + 1) for i in range(n - 1)]
+
+
+def test_the_network_agrees_with_whole_vectors(rng):
+    layout = ((3, 4), (0, 2), (4, 2), (1, 3), (3, 4), (0, 1))
+    ansatz, columns = Ansatz.random(5, layout, rng), ref.gaussian(rng, 32, 3)
+    network = Network(Chain.of(columns, [4, 2, 3, 0, 1]), ansatz, 2)
+    whole = qi.Operator(ansatz.circuit()).data @ columns
+    kept, first, pairs = network(ansatz)
+    assert kept == pytest.approx(np.linalg.norm(whole[:4]) ** 2)
+    step = 1e-6 * rng.normal(size=len(ansatz.angles))
+    moved = ansatz.moved(ansatz.angles + step)
+    changes = [new[:, 0] - old[:, 0] for new, old in zip(moved.stacks, ansatz.stacks, strict=True)]
+    slope = 2 * ((first * changes[0]).sum() + (pairs * changes[1]).sum()).real
+    assert network(moved)[0] - kept == pytest.approx(slope, rel=1e-4)
+    kraus, blocks = network.kraus(ansatz).reshape(-1, 12), whole.reshape(8, 12)
+    assert np.allclose(kraus.conj().T @ kraus, blocks.conj().T @ blocks)
+    rebuilt = Ansatz.from_rotations(layout, *ansatz.rotations())
+    assert qi.Operator(rebuilt.circuit()).equiv(qi.Operator(ansatz.circuit()))
+
+
+@pytest.mark.parametrize("n", [4, 7])
+def test_a_larger_budget_is_never_worse(rng, n):
+    result = km.compress(chain_states(rng, n, 5), 1, rng=0, cross_validate=False)
+    found = [
+        km.to_circuits(result, max_cnots=c, rng=0, coupling=line(n), effort=0.05)
+        for c in (0, n, n + 1, 2 * n)
+    ]
+    fidelities = [circuits.fidelity for circuits in found]
+    assert fidelities == sorted(fidelities)
+    assert fidelities[-1] > fidelities[0] + 0.01
+    assert dict(found[-1].curve)[max(found[-1].cnots)] == pytest.approx(fidelities[-1])
+    assert any("sending nothing" in note for note in found[0].notes())
+
+
+def test_twelve_qubits_beat_sending_nothing():
+    result = km.compress(km.sources.ising(12, np.linspace(1, 2, 6), False), 2, cross_validate=False)
+    circuits = km.to_circuits(result, max_cnots=54, rng=0, coupling=line(12), effort=0.3)
+    assert 1 - circuits.fidelity < (1 - circuits.baseline) / 5
+    ket = km.sources.ising(12, [1.3], False).states[0]
+    parts = qi.Statevector(ket).evolve(circuits.encoder).data.reshape(-1, 4)
+    wanted = qi.Statevector(ket).evolve(circuits.decoder.inverse()).data[:4]
+    assert circuits.score([ket]) == pytest.approx((abs(parts @ wanted.conj()) ** 2).sum())
+
+
+def test_the_fewest_cnots_within_a_tolerance(rng):
+    result = km.compress(chain_states(rng, 4, 5), 1, rng=0)
+    loose, tight = (km.to_circuits(result, tolerance=t, rng=0, effort=0.1) for t in (0.05, 1e-3))
+    assert loose.fidelity >= result.fidelity - 0.05
+    assert tight.fidelity >= result.fidelity - 1e-3
+    assert max(loose.cnots) < max(tight.cnots) < 25
+
+
+def test_a_decoder_is_not_withheld_for_its_encoder():
+    result = km.compress(km.sources.ising(8, np.linspace(1, 2, 6)), 1, cross_validate=False)
+    circuits = km.to_circuits(result, rng=0)
+    assert "decoder's inverse" in repr(circuits)
+    assert circuits.fidelity > result.fidelity - 1e-3
+
+
+def test_the_budget_is_chosen_for_the_noise(rng):
+    result = km.compress(chain_states(rng, 4, 5), 1, rng=0)
+    quiet, loud = (km.to_circuits(result, rng=0, cnot_error=p, effort=0.05) for p in (1e-3, 0.05))
+    assert max(loud.cnots) < max(quiet.cnots)
+    assert loud.noisy_fidelity < quiet.noisy_fidelity < quiet.fidelity
+
+
+def test_a_device_and_physical_qubits(rng):
+    backend = find_backend("fake_guadalupe")
+    result = km.compress(km.Ensemble([km.sources.ghz(3), np.eye(8)[0]]), 1, rng=0)
+    circuits = km.to_circuits(result, rng=0, backend=backend, storage_time=1e-4, effort=0.05)
+    assert "compressing beats storing all 3 qubits" in circuits.headline()
+    assert all(
+        backend.target.instruction_supported(step.name, tuple(q._index for q in step.qubits))
+        for step in circuits.on_device().get_instructions("cx")
+    )
+    edges = [(14, 18), (19, 18), (19, 20)]
+    placed = km.to_circuits(result, max_cnots=3, rng=0, coupling=edges, effort=0.05)
+    for step in placed.encoder.get_instructions("cx"):
+        assert tuple(placed.qubits[placed.encoder.find_bit(q).index] for q in step.qubits) in edges
+    assert placed.fidelity == pytest.approx(1)

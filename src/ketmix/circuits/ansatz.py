@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ketmix.core.linalg import dagger
+from ketmix.measurements.labels import PAULI_OPERATORS
 
 Pair: TypeAlias = tuple[int, int]
 
-_Y, _Z, _I = np.array([[0, -1j], [1j, 0]]), np.diag([1.0 + 0j, -1]), np.eye(2)
+_I, _Y, _Z = (PAULI_OPERATORS[name] for name in "IYZ")
 _CZ = np.array([1, 1, 1, -1])
 
 
@@ -39,6 +40,14 @@ def _rotations(y: np.ndarray, z: np.ndarray) -> np.ndarray:
     return np.stack([gate, gate @ (-0.5j * _Y), (-0.5j * _Z) @ gate], axis=-3)
 
 
+def _euler(unitaries: np.ndarray) -> np.ndarray:
+    """(..., 3) angles (w, y, z) for which each unitary is Rz(z) Ry(y) Rz(w), up to a phase."""
+    special = unitaries / np.sqrt(np.linalg.det(unitaries))[..., None, None]
+    total, difference = -np.angle(special[..., 0, 0]), np.angle(special[..., 1, 0])
+    tilt = 2 * np.arctan2(abs(special[..., 1, 0]), abs(special[..., 0, 0]))
+    return np.stack([total - difference, tilt, total + difference], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Ansatz:
     """Rz, Ry, Rz on each wire; then for each pair a CZ, and Ry, Rz on both of its wires.
@@ -58,8 +67,11 @@ class Ansatz:
         return Ansatz(self.width, self.layout, angles)
 
     @functools.cached_property
-    def gates(self) -> list[tuple[tuple[int, ...], np.ndarray]]:
-        """Each gate's wires, and its matrix stacked on its derivative for each of its angles."""
+    def stacks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each gate's matrix stacked on its derivative for each of its angles.
+
+        Those of the wires' first rotations are (width, 4, 2, 2), and the pairs' (CZs, 5, 4, 4).
+        """
         first = self.angles[: 3 * self.width].reshape(-1, 3)
         singles = (
             _rotations(first[:, 1], first[:, 2])
@@ -71,13 +83,49 @@ class Ansatz:
         rest = self.angles[3 * self.width :].reshape(-1, 2, 2)
         both = _rotations(rest[..., 0], rest[..., 1])
         left, right = both[:, 0, [0, 1, 2, 0, 0]], both[:, 1, [0, 0, 0, 1, 2]]
-        doubles = (left[..., :, None, :, None] * right[..., None, :, None, :]).reshape(
-            -1, 5, 4, 4
-        ) * _CZ
-        return [
-            *(((wire,), gate) for wire, gate in enumerate(singles)),
-            *zip(self.layout, doubles, strict=True),
-        ]
+        products = left[..., :, None, :, None] * right[..., None, :, None, :]
+        return singles, products.reshape(-1, 5, 4, 4) * _CZ
+
+    @property
+    def wires(self) -> list[tuple[int, ...]]:
+        """Those of each gate: the first rotations, and then the pairs."""
+        return [*((wire,) for wire in range(self.width)), *self.layout]
+
+    @functools.cached_property
+    def gates(self) -> list[tuple[tuple[int, ...], np.ndarray]]:
+        return list(zip(self.wires, [*self.stacks[0], *self.stacks[1]], strict=True))
+
+    def rotations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (width, 2, 2) first rotations, and the (CZs, 2, 2, 2) two after each CZ."""
+        rest = self.angles[3 * self.width :].reshape(-1, 2, 2)
+        return self.stacks[0][:, 0].copy(), _rotations(rest[..., 0], rest[..., 1])[:, :, 0]
+
+    def last_rotation(self, wire: int, cz: int, first: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """A view of the one of these `rotations` that `wire` last had before that CZ."""
+        earlier = [i for i in range(cz) if wire in self.layout[i]]
+        return after[earlier[-1], self.layout[earlier[-1]].index(wire)] if earlier else first[wire]
+
+    @staticmethod
+    def from_rotations(layout: tuple[Pair, ...], first: np.ndarray, after: np.ndarray) -> "Ansatz":
+        """The inverse of `rotations`, for any unitaries, up to a phase."""
+        pending, rest = np.zeros(len(first)), np.zeros((len(layout), 2, 2))
+        euler = _euler(after)
+        for index, pair in reversed(list(enumerate(layout))):
+            # The first Rz of a rotation passes back through the CZ, into the rotation before.
+            rest[index] = euler[index, :, 1:]
+            rest[index, :, 1] += pending[list(pair)]
+            pending[list(pair)] = euler[index, :, 0]
+        start = _euler(first)
+        start[:, 2] += pending
+        return Ansatz(len(first), layout, np.concatenate([start.ravel(), rest.ravel()]))
+
+    @property
+    def depth(self) -> int:
+        """In CZs."""
+        clocks = [0] * self.width
+        for a, b in self.layout:
+            clocks[a] = clocks[b] = 1 + max(clocks[a], clocks[b])
+        return max(clocks)
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         for wires, gate in self.gates:

@@ -69,6 +69,8 @@ def place_on_map(edges: Iterable[Sequence[int]], n: int, *, ancillas: int = 0) -
         raise ValueError("coupling must list pairs of different qubits, such as [(0, 1), (1, 2)]")
     costs = {(int(a), int(b)): 0.0 for a, b in pairs}
     graph, chosen = _graph(costs), tuple(range(n))
+    if max(map(max, costs)) < n:
+        return _placement(chosen, costs)  # The map is of these qubits alone, joined or not.
     if not _connected(chosen, costs):
         chosen = _best(graph, n, _free)
     return _placement(_grown(graph, chosen, n + ancillas, _free)[1], costs)

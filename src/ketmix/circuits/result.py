@@ -1,19 +1,52 @@
 """What `to_circuits` returns."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ketmix.circuits import qasm
+from ketmix.circuits.noise import Noise
+from ketmix.circuits.noisy import Estimate
 from ketmix.circuits.simulate import Run
 from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.ensemble import SourceLike
-from ketmix.core.printing import fidelity_text
+from ketmix.core.printing import fidelity_text, plus_minus
 from ketmix.core.results import Question, Result, Summary, attributes
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 ROLES = ("encoder", "decoder")
+
+
+@dataclass(frozen=True)
+class UnderNoise:
+    """Fidelities under a noise `model`, each a value and its sampling error.
+
+    round_trip: as Aer would find it, where a qubit that waits for other qubits' gates is perfect.
+    waiting, stored: with a storage time, the round trip with those waits counted, and the fidelity
+        of keeping all n qubits for that time.
+    """
+
+    model: Noise
+    round_trip: Estimate
+    waiting: Estimate | None = None
+    stored: Estimate | None = None
+
+    @property
+    def verdict(self) -> str:
+        """Whether compressing beats storing, by more than two sampling errors."""
+        if self.waiting is None or self.stored is None:
+            return ""
+        lead = self.waiting.value - self.stored.value
+        if abs(lead) <= 2 * math.hypot(self.waiting.stderr, self.stored.stderr):
+            return "is within sampling error of"
+        return "beats" if lead > 0 else "loses to"
+
+
+def _sampled_text(found: Estimate) -> str:
+    return plus_minus(*found) if found.stderr else fidelity_text(found.value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +60,8 @@ class Circuits(Result):
     compression: the channels that the circuits were simulated to be, and their fidelity.
     optimum: the fidelity of the result that the circuits were made for.
     dynamic_dropped: whether dynamic circuits were asked for, and short static ones made instead.
+    curve: (CNOTs, fidelity) of the best pair of each length that the search found.
+    qubits: the physical qubit of each wire, if a coupling or a back end was given.
 
     >>> circuits = km.to_circuits(km.keep_and_reset(np.eye(4)[:2], 1), rng=0)
     >>> circuits.qasm("decoder").splitlines()[0]
@@ -39,6 +74,26 @@ class Circuits(Result):
     compression: Compression
     optimum: float
     dynamic_dropped: bool = False
+    curve: tuple[tuple[int, float], ...] = ()
+    qubits: tuple[int, ...] | None = None
+    noise: UnderNoise | None = None
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def baseline(self) -> float:
+        """The fidelity of sending nothing, and preparing the best fixed state."""
+        return self.compression.baseline
+
+    @property
+    def noisy_fidelity(self) -> float | None:
+        """Under `cnot_error` or the `backend`. `noise.round_trip.stderr` is its sampling error."""
+        return None if self.noise is None else self.noise.round_trip.value
+
+    def on_device(self) -> "QuantumCircuit":
+        """The round trip whose noise was modelled, on the back end's own qubits and gates."""
+        if self.noise is None or self.noise.model.backend is None:
+            raise ValueError("these circuits were made for no device; give to_circuits a backend")
+        return self.noise.model.round_trip(self.encoder, self.decoder, self.compression.k)
 
     @property
     def fidelity(self) -> float:
@@ -67,16 +122,19 @@ class Circuits(Result):
         circuit.reset(range(self.compression.k, self.encoder.num_qubits))
         return circuit.compose(self.decoder)
 
-    def qasm(self, role: str) -> str:
-        """The "encoder" or the "decoder" as OpenQASM 3, with its qubits' roles in a comment."""
-        from qiskit import qasm3
+    def qasm(self, role: str, framework: str | None = None) -> str:
+        """The "encoder" or the "decoder" as OpenQASM 3, with its qubits' roles in a comment.
 
+        The text loads in Qiskit and Cirq. PennyLane needs `framework="pennylane"`.
+        """
         index = ROLES.index(checks.choice("role", role, ROLES))
-        version, rest = qasm3.dumps(getattr(self, role), disable_constants=True).split("\n", 1)
-        return (
-            f"{version}\n// {role}: {self._describe(index)}\n// Other qubits start in |0> and are "
-            f"discarded.\n{rest}"
-        )
+        comments = [
+            f"{role}: {self._describe(index)}",
+            "Other qubits start in |0> and are discarded.",
+        ]
+        if self.qubits:
+            comments.append(f"The physical qubits, from qubit 0: {list(self.qubits)}.")
+        return qasm.text(getattr(self, role), comments, framework)
 
     def _describe(self, index: int) -> str:
         shape, run = self.compression.architecture, self.runs[index]
@@ -95,26 +153,58 @@ class Circuits(Result):
     takes = "test"
 
     def figures(self) -> dict[str, Any]:
-        return attributes(self, "fidelity optimum dynamic_dropped") | {
+        figures = attributes(self, "fidelity optimum baseline dynamic_dropped curve qubits") | {
             role: {"qubits": getattr(self, role).num_qubits, **attributes(run, "cnots depth")}
             for role, run in zip(ROLES, self.runs, strict=True)
         }
+        if noise := self.noise:
+            figures |= {
+                "noisy_fidelity": self.noisy_fidelity,
+                "noisy_stderr": noise.round_trip.stderr,
+            }
+        if noise and noise.waiting and noise.stored:
+            figures["storage"] = {
+                "compressed": noise.waiting._asdict(),
+                "uncompressed": noise.stored._asdict(),
+                "verdict": noise.verdict,
+            }
+        return figures
 
     def summary(self, question: Question) -> Summary:
         return self.compression.scored(super().summary(question), question)
 
     def headline(self) -> str:
-        return (
+        sentence = (
             f"Circuits of {self.cnots[0]} and {self.cnots[1]} CNOTs keep "
-            f"{self.compression.objective} {fidelity_text(self.fidelity)}."
+            f"{self.compression.objective} {fidelity_text(self.fidelity)}"
         )
+        if self.noise is None:
+            return f"{sentence}."
+        sentence += f", and {_sampled_text(self.noise.round_trip)} under noise."
+        if self.noise.verdict:
+            time, n = self.noise.model.storage_time, self.compression.architecture.n
+            sentence += (
+                f" Over {time:g} s, compressing {self.noise.verdict} storing all {n} qubits."
+            )
+        return sentence
 
     def rows(self) -> list[tuple[str, str]]:
-        return [
+        rows = [
             *((role, self._describe(index)) for index, role in enumerate(ROLES)),
             ("simulated", f"{self.fidelity:.9f}  (1 - F = {1 - self.fidelity:.3e})"),
             ("any CNOT count", f"{self.optimum:.9f}"),
+            ("sending nothing", f"{self.baseline:.9f}  (if the state were prepared perfectly)"),
         ]
+        if self.qubits:
+            rows.append(("physical qubits", ", ".join(map(str, self.qubits))))
+        if noise := self.noise:
+            found = {
+                "under noise": noise.round_trip,
+                "with idle time": noise.waiting,
+                "storing all": noise.stored,
+            }
+            rows += [(label, _sampled_text(value)) for label, value in found.items() if value]
+        return rows
 
     def notes(self) -> list[str]:
         dropped = (
@@ -122,4 +212,9 @@ class Circuits(Result):
             "can be dynamic, and the limit on CNOTs or the coupling called for short ones. For "
             "dynamic circuits, raise the limit or leave it out, and give no coupling."
         )
-        return [dropped] * self.dynamic_dropped + self.compression.notes()
+        notes = [*self.remarks, *[dropped] * self.dynamic_dropped]
+        if self.noise and self.noise.round_trip.value < self.baseline <= self.fidelity:
+            notes.append(
+                "Under noise these circuits do worse than a perfectly prepared fixed state."
+            )
+        return notes + self.compression.notes()

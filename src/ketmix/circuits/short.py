@@ -1,23 +1,38 @@
-"""An encoder and decoder of few CNOTs, optimised together for the round trip's fidelity."""
+"""Encoders and decoders of few CNOTs: the whole curve of fidelity against their number.
 
+A unitary that packs the states onto the latent qubits, with its inverse, comes first. On a few
+qubits the two are then optimised apart for the round trip, and some CNOTs are tried on ancillas,
+which can recover what the packing lost.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ketmix.circuits.ansatz import Ansatz, Pair
-from ketmix.circuits.layouts import Packer
+from ketmix.circuits.ansatz import Ansatz, Pair, index_groups
+from ketmix.circuits.growth import Fitted, Grower
+from ketmix.circuits.layouts import Mover
+from ketmix.circuits.network import ROUNDING, Chain, Network
+from ketmix.circuits.tree import mutual_information, spanning
 from ketmix.compression import objective
-from ketmix.compression.problem import Problem
-from ketmix.core import checks
+from ketmix.compression.problem import Problem, project
 from ketmix.core.arrays import Device
-from ketmix.core.checks import Progress
-from ketmix.core.linalg import dagger
+from ketmix.core.linalg import dagger, eigh_descending
 from ketmix.numerics.lbfgs import Lbfgs
 
-WORK = 3e10
-"""Operations for the search up to five qubits. Wider ones have more layouts, and get sixfold."""
-MAX_STEP_WORK = 2e11
-MAX_ANCILLA_WIDTH = 6
+MAX_COLUMNS, LEAST_WEIGHT = 64, 1e-10
+"""The eigenvectors that steer the search. All of them count in the fidelity."""
+SMALL = 6
+"""Up to this many wires, ancillas included, the slower moves on whole vectors pay."""
+MOVE_WORK, SMALL_GROWTH = 1.2e10, 0.25
+"""Operations for moving the CNOTs of each length, and the share of the effort left for growth.
+Both were chosen with benchmarks/circuits.py."""
+POLISH_STEPS = 100
+NEAR_ENOUGH = 1.002
+"""A packing is done when it loses at most this many times the weight that cannot fit."""
+ANCILLAS_WITHIN = 4
+"""Ancillas at most halve an ideal packing's loss, so they wait until the loss is this near."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,49 +43,114 @@ class ShortPair:
     undone: Ansatz
     infidelity: float
 
+    @property
+    def cnots(self) -> int:
+        return max(len(self.encoder.layout), len(self.undone.layout))
 
-def shorten(
-    problem: Problem,
-    widths: tuple[int, int],
-    optimum: float,
-    cnots: int,
-    pairs: list[Pair],
-    rng: np.random.Generator,
-    effort: float,
-    progress: Progress,
-) -> ShortPair:
-    """The best pair found with `cnots` on `pairs` of qubits in each circuit, at most `widths` wide.
+    @property
+    def merit(self) -> tuple[float, int, int]:
+        """Lower is better: the infidelity but for rounding, then the depth, then the CNOTs."""
+        return round(self.infidelity, 12), self.encoder.depth + self.undone.depth, self.cnots
 
-    A unitary that packs the states onto the latent qubits, and its inverse, come first. Then some
-    of the CNOTs are tried on ancillas, which can recover what the packing lost.
-    """
-    n = len(problem.basis).bit_length() - 1
-    packer = Packer(problem, [pair for pair in pairs if max(pair) < n], rng)
-    packing = min(cnots, packer.most_cnots)
-    if packer.step_work(packing) > MAX_STEP_WORK:
-        raise checks.TooLargeError(
-            f"optimising {cnots} CNOTs on {n} qubits is past the limit; lower max_cnots"
+
+def frontier(pairs: list[ShortPair]) -> list[ShortPair]:
+    """Those that beat every pair with no more CNOTs, from the shortest."""
+    kept: list[ShortPair] = []
+    for pair in sorted(pairs, key=lambda pair: (pair.cnots, pair.merit)):
+        if not kept or pair.merit < kept[-1].merit:
+            kept.append(pair)
+    return kept
+
+
+class Search:
+    """For CNOTs on `pairs` of wires, in an encoder and a decoder at most `widths` wide."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        widths: tuple[int, int],
+        optimum: float,
+        pairs: list[Pair],
+        rng: np.random.Generator,
+        effort: float,
+    ) -> None:
+        self._problem, self._widths, self._least = problem, widths, 1 - optimum
+        self._pairs, self._rng, self._effort = pairs, rng, effort
+        self._n, self._k = (size.bit_length() - 1 for size in (len(problem.basis), problem.latent))
+        self._roots = np.sqrt(problem.spectrum[problem.spectrum > ROUNDING])
+        every = problem.basis[:, : len(self._roots)] * self._roots
+        columns = every[:, : min(int((self._roots**2 > LEAST_WEIGHT).sum()), MAX_COLUMNS)]
+        strengths = mutual_information(columns, [pair for pair in pairs if max(pair) < self._n])
+        tree = spanning(self._n, strengths)
+        self._grower = Grower(
+            columns, tree, self._k, rng, effort * (SMALL_GROWTH if self._n <= SMALL else 1)
         )
-    packed = packer.search(packing, WORK * effort * (6 if n > 5 else 1), progress)
-    best = _polish(problem, packed, packed, 200 * effort)
-    # Ancillas at most halve the loss of an ideal packing, so they pay only once that is near.
-    if max(widths) > MAX_ANCILLA_WIDTH or not 1 - optimum + 1e-9 < best.infidelity < 4 * (
-        1 - optimum
-    ):
-        return best
-    for share in 0.8, 0.6, 0.4, 0.0:
-        count = min(int(share * cnots), packing)
-        if progress:
-            progress(f"trying {cnots - count} CNOTs on ancillas: infidelity {best.infidelity:.6g}")
-        start = packed if count == packing else packer.search(count, WORK * effort / 30, None)
-        for _ in range(int(np.clip(effort * 20 // (cnots + 1), 1, 8 * effort + 1))):
-            encoder, undone = (_extended(start, width, cnots, pairs, rng) for width in widths)
-            best = min(
-                best,
-                _polish(problem, encoder, undone, 150 * effort),
-                key=lambda pair: pair.infidelity,
+        self._mover = Mover(columns, self._k, strengths, rng)
+        self._enough = (
+            NEAR_ENOUGH * problem.spectrum[problem.latent : columns.shape[1]].sum() + 1e-14
+        )
+        self._whole = Chain.of(every, tree.order, exact=True)
+        self._terms = project(problem.terms, np.eye(problem.span, len(self._roots)))
+
+    def curves(self) -> Iterator[tuple[int, list[ShortPair]]]:
+        """After each level, a count below which the curve is final, and the curve so far."""
+        packed: list[Fitted] = []
+        curve: list[ShortPair] = []
+        levels, stride = self._grower.levels(), self._grower.stride
+        for top in range(0, 2**62, stride):
+            counts = range(max(top - stride, 0) + 1, top + 1)
+            known = len(packed)
+            if not packed or min(fitted.lost for fitted in packed) > self._enough:
+                packed += next(levels)
+                for count in counts if self._n <= SMALL else ():
+                    work = MOVE_WORK * self._effort
+                    packed.append(
+                        self._mover.improved(_within(packed, count), count, work, self._enough)
+                    )
+            leaders = {_within(packed, count) for count in range(top + 1)}
+            new = [fitted for fitted in dict.fromkeys(packed[known:]) if fitted in leaders]
+            curve = frontier(curve + [self._scored(fitted.ansatz) for fitted in new])
+            if self._n < max(self._widths) <= SMALL:
+                for count in counts:
+                    curve = frontier(curve + self._with_ancillas(curve, count))
+            yield top, curve
+
+    def _upright(self, ansatz: Ansatz) -> Ansatz:
+        """With each latent qubit turned so that its likeliest state is |0>, which does not decay."""
+        latent = Network(self._whole, ansatz, self._k).kraus(ansatz)[0]
+        first, after = ansatz.rotations()
+        for wire in range(self._k):
+            rows = latent[index_groups(self._k, (wire,))].reshape(2, -1)
+            last = ansatz.last_rotation(wire, len(ansatz.layout), first, after)
+            last[:] = dagger(eigh_descending(rows @ dagger(rows))[1]) @ last
+        return Ansatz.from_rotations(ansatz.layout, first, after)
+
+    def _scored(self, ansatz: Ansatz) -> ShortPair:
+        ansatz = self._upright(ansatz)
+        if self._n <= SMALL:
+            return _polish(self._problem, ansatz, ansatz, POLISH_STEPS * self._effort)
+        kraus = Network(self._whole, ansatz, self._k).kraus(ansatz) / self._roots
+        encoder, decoder = kraus.reshape(1, -1, kraus.shape[2]), dagger(kraus[:1])
+        slope = objective.state_gradients(self._terms, (kraus.shape[:2],), encoder, decoder)[1]
+        return ShortPair(ansatz, ansatz, float(1 - np.vdot(decoder, slope).real))
+
+    def _with_ancillas(self, curve: list[ShortPair], cnots: int) -> list[ShortPair]:
+        """Two shorter pairs, each topped up to `cnots` with CNOTs that may reach the ancillas."""
+        shorter = [pair for pair in curve if pair.cnots < cnots]
+        if not self._least + 1e-9 < shorter[-1].infidelity < ANCILLAS_WITHIN * self._least:
+            return []
+        found = []
+        for start in shorter[-1], shorter[self._rng.integers(len(shorter))]:
+            encoder, undone = (
+                _extended(ansatz, width, cnots, self._pairs, self._rng)
+                for ansatz, width in zip((start.encoder, start.undone), self._widths, strict=True)
             )
-    return _polish(problem, best.encoder, best.undone, 400 * effort)
+            found.append(_polish(self._problem, encoder, undone, 1.5 * POLISH_STEPS * self._effort))
+        return found
+
+
+def _within(packed: list[Fitted], cnots: int) -> Fitted:
+    return min((f for f in packed if len(f.ansatz.layout) <= cnots), key=lambda f: f.lost)
 
 
 def _extended(
@@ -107,5 +187,5 @@ def _polish(problem: Problem, encoder: Ansatz, undone: Ansatz, steps: float) -> 
         return 1 - np.vdot(sent, for_sent).real[None], -np.concatenate(slopes)[None]
 
     run = Lbfgs(infidelity, np.concatenate([encoder.angles, undone.angles])[None], memory=30)
-    run.settle(20, steps, 1e-15, 1e-5)
+    run.settle(20, steps, 1e-15, 1e-3)
     return ShortPair(*pair(run.point), float(run.value[0]))

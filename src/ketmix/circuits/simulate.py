@@ -1,11 +1,14 @@
 """What a circuit really does, followed down every outcome of its measurements."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ketmix.circuits.ansatz import apply
+from ketmix.core import checks
 from ketmix.core.channel import Channel, minimal_kraus
 
 FUSED_WIRES = 4
@@ -37,6 +40,34 @@ def simulate(circuit: Any, input_dim: int, output_dim: int) -> Run:
     kraus = np.concatenate([b.columns.reshape(-1, output_dim, input_dim) for b in branches])
     cnots, depth = max(b.cnots for b in branches), max(max(b.clocks) for b in branches)
     return Run(Channel(minimal_kraus(kraus)), cnots, depth)
+
+
+class CircuitEncoder(Channel):
+    """A circuit without measurements as a channel, applied gate by gate to whatever it is given."""
+
+    def __init__(self, circuit: Any, input_dim: int, output_dim: int) -> None:
+        self._circuit, self._dims = circuit, (output_dim, input_dim)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return 2**self._circuit.num_qubits // self._dims[0], *self._dims
+
+    @cached_property
+    def kraus(self) -> np.ndarray:
+        checks.memory("the circuit's Kraus operators", 48 * math.prod(self.shape))
+        return self.amplitudes(np.eye(self.shape[2]))[0].transpose(1, 2, 0)
+
+    def amplitudes(self, vectors: np.ndarray) -> list[np.ndarray]:
+        width = self._circuit.num_qubits
+        columns = np.pad(vectors.T + 0j, ((0, 2**width - self.shape[2]), (0, 0)))
+        (end,) = _run(self._circuit, range(width), [_Branch(columns, {}, [0] * width)])
+        return [end.columns.T.reshape(len(vectors), -1, self.shape[1])]
+
+
+def encoder_run(circuit: Any, input_dim: int, output_dim: int) -> Run:
+    """As `simulate`, without measurements, and without forming the circuit's matrix."""
+    channel = CircuitEncoder(circuit, input_dim, output_dim)
+    return Run(channel, circuit.num_nonlocal_gates(), circuit.depth())
 
 
 def distance(first: Channel, second: Channel) -> float:

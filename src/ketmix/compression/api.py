@@ -64,7 +64,7 @@ def compress(
     checks.instance("method", method, Solver | Training, "a Solver or a Training")
     rng, origin = seeded("training" if isinstance(method, Training) else "solver", rng)
     place = find_device(device)
-    with serial_blas(source.dim <= SERIAL_DIM):
+    with serial_blas(source.dim <= SERIAL_DIM), place.running():
         problem = pose(source, 2**shape.k)
         if isinstance(method, Training):
             *pair, curves, steps = train(source, shape, method, rng, place, progress)
@@ -97,7 +97,7 @@ def with_held_out(
         problem, quick = pose(states, 2**shape.k), Solver(1, FOLD_TOLERANCE, effort)
         return _channels(problem, shape, Search(problem, shape, quick, rng, place, None).both())
 
-    with serial_blas(result.source.dim <= SERIAL_DIM):
+    with serial_blas(result.source.dim <= SERIAL_DIM), place.running():
         return replace(result, held_out=held_out.cross_validate(result, fit, rng, progress))
 
 

@@ -211,7 +211,7 @@ class Search:
         size = (
             (2 * memory + 16) * len(sizes) * (encoder.size + decoder.size) * (8 if single else 16)
         )
-        checks.memory(f"solving for {len(encoder)} x {problem.span} isometries", size)
+        self.device.require(f"solving for {len(encoder)} x {problem.span} isometries", size)
         most = MOST_STEPS * self.method.effort + LEAST_STEPS
         limit = int(np.clip(self.method.effort * RUN_BUDGET / work, LEAST_STEPS, most))
 

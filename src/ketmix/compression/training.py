@@ -95,7 +95,7 @@ def train(
     d, m, xp = 2**architecture.n, 2**architecture.k, device.xp
     blocks, decoders = ((architecture.encoder_operators, m),), architecture.decoder_operators
     widths = [m * architecture.encoder_operators, d * decoders]
-    checks.memory(f"training {architecture}", 200 * method.runs * sum(w**2 for w in widths))
+    device.require(f"training {architecture}", 200 * method.runs * sum(w**2 for w in widths))
     monitor = source if method.monitor is None else as_source("monitor", method.monitor)
     if monitor.dim != d:
         raise ValueError(f"monitor has dimension {monitor.dim}; it must be the source's, {d}")

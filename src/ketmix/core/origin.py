@@ -20,7 +20,7 @@ METHODS = {
     "best encoder": 1,
     "narrowest": 2,
     "smallest k": 2,
-    "circuits": 1,
+    "circuits": 2,
     "certificate": 1,
     "estimate": 2,
     "average fidelity": 1,

@@ -239,7 +239,8 @@ def average_fidelity(
     pool = ThreadPoolExecutor(blas_threads() if place.xp is np else 1)
     try:
         with serial_blas():
-            for batch in pool.map(lambda batch: [runner.run(*tile) for tile in batch], batches):
+            run = place.running()(runner.run)
+            for batch in pool.map(lambda batch: [run(*tile) for tile in batch], batches):
                 results += batch
                 if progress:
                     progress(f"{sum(sizes[: len(results)])} of {experiments} experiments")

@@ -71,22 +71,44 @@ def fidelity_against_k(results: Sequence[Compression], test: SourceLike | None =
     return _fidelity_panels("latent qubits k", curves)
 
 
-def fidelity_against_cnots(circuits: Sequence[Circuits], test: SourceLike | None = None) -> Plot:
-    """Circuits for one result, from `to_circuits` with several values of `max_cnots`.
+def fidelity_against_cnots(
+    circuits: Circuits | Sequence[Circuits], test: SourceLike | None = None
+) -> Plot:
+    """The curve that a search found, or several circuits for one result, between two yardsticks.
 
     >>> result = km.compress(km.sources.haar(2), 1, rng=0)
-    >>> circuits = [km.to_circuits(result, max_cnots=n, rng=0, effort=0.05) for n in (0, 1)]
-    >>> plot = km.plot.fidelity_against_cnots(circuits)
+    >>> plot = km.plot.fidelity_against_cnots(km.to_circuits(result, max_cnots=1, rng=0))
     """
-    circuits = sorted(circuits, key=lambda pair: max(pair.cnots))
-    cnots = [max(pair.cnots) for pair in circuits]
+    several = [circuits] if isinstance(circuits, Circuits) else list(circuits)
+    several.sort(key=lambda pair: max(pair.cnots))
+    chosen, last = [max(pair.cnots) for pair in several], several[-1]
+    points = dict(last.curve) | {max(pair.cnots): pair.fidelity for pair in several}
+    cnots = sorted(points)
     curves: list[tuple[Any, Any, dict[str, Any]]] = [
-        (cnots, [pair.optimum for pair in circuits], _LIMIT | {"label": "any CNOT count"}),
-        (cnots, [pair.fidelity for pair in circuits], _ACHIEVED),
+        (cnots, [last.optimum] * len(cnots), _LIMIT | {"label": "any CNOT count"}),
+        (cnots, [points[count] for count in cnots], _ACHIEVED | {"markersize": 4}),
+        (
+            cnots,
+            [last.baseline] * len(cnots),
+            {"color": "C3", "linestyle": ":", "marker": "_", "label": "sending nothing"},
+        ),
     ]
     if test is not None:
-        curves.append((cnots, [pair.score(test) for pair in circuits], _TEST))
+        curves.append((chosen, [pair.score(test) for pair in several], _TEST))
+    if last.noise:
+        curves.append(
+            (
+                chosen[-1:],
+                [last.noisy_fidelity],
+                {"color": "C4", "marker": "*", "label": "under noise"},
+            )
+        )
     return _fidelity_panels("CNOTs in the longer circuit", curves)
+
+
+@plots.register
+def _(circuits: Circuits, question: Question) -> dict[str, Plot]:
+    return {"Fidelity against CNOTs": fidelity_against_cnots(circuits, question.test)}
 
 
 def state_fidelities(result: Compression) -> Plot:

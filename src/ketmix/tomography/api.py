@@ -51,10 +51,11 @@ def estimate(
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
     rng, origin = seeded("estimate", rng)
     grid = Grid.of(counts)
-    checks.memory(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
+    place = find_device(device)
+    place.require(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
     threads = blas_threads()
-    with serial_blas():
-        likelihood = Likelihood(grid, find_device(device))
+    with serial_blas(), place.running():
+        likelihood = Likelihood(grid, place)
         if progress:
             progress("fitting")
         maximum = maximize(likelihood, 1e-2)[0]

@@ -31,8 +31,8 @@ def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
     array([0.9+0.j , 0. -0.2j])
     """
     checks.instance("counts", counts, Counts, "a Counts")
-    with serial_blas(counts.dim <= 32):
-        state = maximize(Likelihood(Grid.of(counts), find_device(device)))[0]
+    with serial_blas(counts.dim <= 32), find_device(device).running() as place:
+        state = maximize(Likelihood(Grid.of(counts), place))[0]
     return state / trace(state)
 
 
