@@ -116,7 +116,7 @@ class Search:
             yield top, curve
 
     def _upright(self, ansatz: Ansatz) -> Ansatz:
-        """With each latent qubit turned so that its likeliest state is |0>, which does not decay."""
+        """With each latent qubit's likeliest state turned to |0>, which does not decay."""
         latent = Network(self._whole, ansatz, self._k).kraus(ansatz)[0]
         first, after = ansatz.rotations()
         for wire in range(self._k):
