@@ -269,6 +269,15 @@ def test_the_concurrence_reaches_its_cusp(rng):
     assert (high >= 0.8 * 0.96).sum() >= 16
 
 
+def test_an_open_figure_reaches_its_limit():
+    """A Bell state fits these counts exactly."""
+    concurrence = unsampled({"ZZ": [5000, 0, 0, 5000], "XZ": [2500] * 4}).concurrence()
+    assert concurrence.interval() == (0, 1)
+    samples = np.linspace(0.3, 1.0, 101)
+    assert km.Estimate(samples, None, (0, 1), False).interval() == pytest.approx((0.335, 1))
+    assert km.Estimate(samples, None, (0, 1)).interval() == pytest.approx((0.335, 0.965))
+
+
 def test_a_fit_that_falls_short_says_so(rng, monkeypatch):
     monkeypatch.setattr("ketmix.tomography.maximum.MAX_STEPS", 10)
     with pytest.warns(km.ConvergenceWarning, match="still rising"):

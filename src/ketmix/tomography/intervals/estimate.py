@@ -9,6 +9,10 @@ from ketmix.core import checks
 from ketmix.core.printing import plus_minus
 from ketmix.core.results import Summary, attributes
 
+RESOLUTION = 0.25
+"""In spreads. A search over the states that fit is held back by its penalty, and stalls this near
+a limit, where the figure's slope vanishes. Such an end is put at the limit."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
@@ -57,7 +61,11 @@ class Estimate:
         low, high = np.quantile(
             self.allowed_samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights
         )
-        return float(low), float(high)
+        near, (least, most) = 0 if self.fixed else RESOLUTION * self.std, self.limits
+        return (
+            float(least if low - least < near else low),
+            float(most if most - high < near else high),
+        )
 
     def describe(self, level: float = 0.9) -> str:
         low, high = (plus_minus(end, self.std).split()[0] for end in self.interval(level))
