@@ -62,7 +62,7 @@ def noise():
     simulator, values = AerSimulator.from_backend(backend, method="density_matrix"), []
     for ket in result.source.states:
         program, qubits = chosen.on_device().copy_empty_like(), list(chosen.qubits[:5])
-        program.initialize(ket, qubits)
+        program.unitary(np.linalg.qr(np.c_[ket, np.eye(len(ket))])[0], qubits)
         program.compose(chosen.on_device(), inplace=True)
         program.save_density_matrix(qubits)
         values.append(km.fidelity(simulator.run(program).result().data()["density_matrix"], ket))

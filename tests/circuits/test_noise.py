@@ -235,3 +235,24 @@ def test_bare_maps():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_storage_gets_the_longest_lived_qubits_unless_they_are_given():
+    result = km.compress(km.sources.ising(3, [0.4, 0.9, 1.4]), 1, rng=0, cross_validate=False)
+    options = {"backend": backend("fake_guadalupe"), "storage_time": 1e-3, "effort": 0.01}
+    free = km.to_circuits(result, max_cnots=0, rng=0, **options)
+    tied = km.to_circuits(result, max_cnots=0, rng=0, qubits=free.qubits, **options)
+    assert len(free.qubits) == 3
+    assert free.noise.stored.value >= tied.noise.stored.value
+    assert free.figures()["below_baseline"]
+    options["storage_time"] = 2e-5
+    free = km.to_circuits(result, max_cnots=0, rng=0, **options)
+    tied = km.to_circuits(result, max_cnots=0, rng=0, qubits=free.qubits, **options)
+    assert free.noise.stored.value > tied.noise.stored.value + 1e-4
+
+
+def test_a_tolerance_binds_under_noise():
+    result = km.compress(km.sources.ising(3, [0.4, 0.9, 1.4]), 1, rng=0, cross_validate=False)
+    circuits = km.to_circuits(result, tolerance=0.005, cnot_error=0.05, rng=0, effort=0.05)
+    assert circuits.fidelity >= result.fidelity - 0.005
+    assert not any("No circuits" in note for note in circuits.notes())

@@ -82,10 +82,13 @@ def to_circuits(
         limit = min([limit, *(max(circuits.cnots) for circuits in enough)])
         curve = _curve(result, hardware, limit, slack, rng, effort, progress)
         points = tuple((pair.cnots, 1 - pair.infidelity) for pair in curve)
+        reached = [pair for pair in curve if 1 - pair.infidelity >= result.fidelity - slack - 1e-12]
         if hardware.noise:
-            circuits = _under_noise(result, hardware.noise, curve, rng, effort, progress)
+            allowed = curve if tolerance is None else reached or curve[-1:]
+            circuits = _under_noise(
+                result, hardware.noise, allowed, qubits is None, rng, effort, progress
+            )
         else:
-            reached = [pair for pair in curve if 1 - pair.infidelity >= result.fidelity - slack]
             options = [assembly.short_circuits(result, (reached or curve[-1:])[0]), *ready]
             goal = result.fidelity - max(slack, 1e-7)
             circuits = max(options, key=lambda c: (min(c.fidelity, goal), -max(c.cnots)))
@@ -93,8 +96,13 @@ def to_circuits(
     remarks = circuits.remarks
     if tolerance is not None and circuits.fidelity < result.fidelity - slack - 1e-7:
         remarks += (f"No circuits within {slack:g} were found; these are the closest allowed.",)
+    wires = max(circuits.encoder.num_qubits, circuits.decoder.num_qubits)
     return replace(
-        circuits, curve=points, qubits=hardware.qubits, dynamic_dropped=dropped, remarks=remarks
+        circuits,
+        curve=points,
+        qubits=hardware.qubits and hardware.qubits[:wires],
+        dynamic_dropped=dropped,
+        remarks=remarks,
     )
 
 
@@ -189,10 +197,10 @@ def _curve(
     """The best pair of each length, as far as `limit`, `slack` and the noise leave any use."""
     reach = max(map(max, hardware.pairs)) + 1
     first, second = (max(min(width, reach), result.architecture.n) for width in _widths(result))
-    problem, gaps, error = pose(result.source, 2**result.k), [], hardware.cnot_error
+    problem, gaps, error = pose(result.source, 2**result.k), [], hardware.cnot_error * (not slack)
     with serial_blas():
         search = Search(problem, (first, second), result.fidelity, hardware.pairs, rng, effort)
-        for top, curve in search.curves():
+        for top, curve in search.curves(limit):
             gaps.append(curve[-1].infidelity - (1 - result.fidelity))
             if progress:
                 progress(f"up to {top} CNOTs: infidelity {curve[-1].infidelity:.6g}")
@@ -212,6 +220,7 @@ def _under_noise(
     result: Compression,
     model: Noise,
     curve: list[ShortPair],
+    any_qubits: bool,
     rng: np.random.Generator,
     effort: float,
     progress: Progress,
@@ -223,5 +232,9 @@ def _under_noise(
     if model.storage_time:
         waits = replace(model, idle=True)
         waiting = noisy.noisy_fidelity(*pairs[index][:2], source, k, waits, rng, effort=effort)
-        stored = noisy.stored_fidelity(source, model, rng, effort=effort)
+        places = [model]
+        if any_qubits:
+            best = placement.longest_lived(model.backend, result.architecture.n, model.storage_time)
+            places.append(replace(model, qubits=best))
+        stored = max(noisy.stored_fidelity(source, place, rng, effort=effort) for place in places)
     return replace(circuits, noise=UnderNoise(model, found, waiting, stored))

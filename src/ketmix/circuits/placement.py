@@ -58,6 +58,14 @@ def place(
     return _placement(_grown(graph, chosen, n + ancillas, lambda _, q: pulses[q])[1], edges)
 
 
+def longest_lived(backend: Any, n: int, storage_time: float) -> tuple[int, ...]:
+    """The `n` working qubits that keep a state best for that time. Storage needs no connections."""
+    target = device.target_of(backend)
+    working = {qubit for pair in device.couplings(target) for qubit in pair}
+    costs = {q: _storage_cost(*device.lifetimes(target, q), storage_time) for q in sorted(working)}
+    return tuple(sorted(costs, key=costs.__getitem__)[:n])
+
+
 def place_on_map(edges: Iterable[Sequence[int]], n: int, *, ancillas: int = 0) -> Placement:
     """`n` connected qubits of a coupling map, and up to `ancillas` of their neighbours.
 

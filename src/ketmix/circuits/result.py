@@ -11,6 +11,7 @@ from ketmix.circuits.simulate import Run
 from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.ensemble import SourceLike
+from ketmix.core.fields import SLACK
 from ketmix.core.printing import fidelity_text, plus_minus
 from ketmix.core.results import Question, Result, Summary, attributes
 
@@ -157,6 +158,7 @@ class Circuits(Result):
             role: {"qubits": getattr(self, role).num_qubits, **attributes(run, "cnots depth")}
             for role, run in zip(ROLES, self.runs, strict=True)
         }
+        figures["below_baseline"] = self._below_baseline
         if noise := self.noise:
             figures |= {
                 "noisy_fidelity": self.noisy_fidelity,
@@ -206,6 +208,12 @@ class Circuits(Result):
             rows += [(label, _sampled_text(value)) for label, value in found.items() if value]
         return rows
 
+    @property
+    def _below_baseline(self) -> bool:
+        """By the least favourable figure that is reported."""
+        found = self.noise and (self.noise.waiting or self.noise.round_trip)
+        return (found.value if found else self.fidelity) < self.baseline - SLACK
+
     def notes(self) -> list[str]:
         dropped = (
             "These circuits are static, though dynamic ones were asked for. Only exact circuits "
@@ -213,7 +221,7 @@ class Circuits(Result):
             "dynamic circuits, raise the limit or leave it out, and give no coupling."
         )
         notes = [*self.remarks, *[dropped] * self.dynamic_dropped]
-        if self.noise and self.noise.round_trip.value < self.baseline <= self.fidelity:
+        if self._below_baseline and self.baseline <= self.fidelity:
             notes.append(
                 "Under noise these circuits do worse than a perfectly prepared fixed state."
             )

@@ -25,9 +25,9 @@ MAX_COLUMNS, LEAST_WEIGHT = 64, 1e-10
 """The eigenvectors that steer the search. All of them count in the fidelity."""
 SMALL = 6
 """Up to this many wires, ancillas included, the slower moves on whole vectors pay."""
-MOVE_WORK, SMALL_GROWTH = 1.2e10, 0.25
-"""Operations for moving the CNOTs of each length, and the share of the effort left for growth.
-Both were chosen with benchmarks/circuits.py."""
+MOVE_WORK, LEAST_SHARE, FULL_LEVEL, SMALL_GROWTH = 3e10, 0.3, 3, 0.25
+"""Operations for moving the CNOTs of each length, which rise as its cube from this share up to this
+level, and the share of the effort left for growth. All come from benchmarks/circuits.py."""
 POLISH_STEPS = 100
 NEAR_ENOUGH = 1.002
 """A packing is done when it loses at most this many times the weight that cannot fit."""
@@ -85,25 +85,29 @@ class Search:
         self._grower = Grower(
             columns, tree, self._k, rng, effort * (SMALL_GROWTH if self._n <= SMALL else 1)
         )
-        self._mover = Mover(columns, self._k, strengths, rng)
+        self._mover = Mover(columns, self._k, strengths, rng.spawn(1)[0])
         self._enough = (
             NEAR_ENOUGH * problem.spectrum[problem.latent : columns.shape[1]].sum() + 1e-14
         )
         self._whole = Chain.of(every, tree.order, exact=True)
         self._terms = project(problem.terms, np.eye(problem.span, len(self._roots)))
 
-    def curves(self) -> Iterator[tuple[int, list[ShortPair]]]:
-        """After each level, a count below which the curve is final, and the curve so far."""
+    def curves(self, limit: float = np.inf) -> Iterator[tuple[int, list[ShortPair]]]:
+        """After each level, a count below which the curve is final, and the curve so far.
+
+        Work that can only serve more than `limit` CNOTs is skipped, which changes nothing below.
+        """
         packed: list[Fitted] = []
         curve: list[ShortPair] = []
         levels, stride = self._grower.levels(), self._grower.stride
         for top in range(0, 2**62, stride):
-            counts = range(max(top - stride, 0) + 1, top + 1)
+            counts = range(max(top - stride, 0) + 1, int(min(top, limit)) + 1)
             known = len(packed)
             if not packed or min(fitted.lost for fitted in packed) > self._enough:
                 packed += next(levels)
                 for count in counts if self._n <= SMALL else ():
-                    work = MOVE_WORK * self._effort
+                    share = np.clip((count / stride / FULL_LEVEL) ** 3, LEAST_SHARE, 1)
+                    work = MOVE_WORK * self._effort * share
                     packed.append(
                         self._mover.improved(_within(packed, count), count, work, self._enough)
                     )
