@@ -13,6 +13,7 @@ from ketmix.compression.api import (
     keep_and_reset,
 )
 from ketmix.compression.architecture import Architecture
+from ketmix.compression.recovery import Recovery
 from ketmix.compression.result import Compression, HeldOut, Stop
 from ketmix.compression.solver import Solver
 from ketmix.compression.training import Training
@@ -29,6 +30,7 @@ from ketmix.io.counts.reader import read_counts
 from ketmix.io.states import read_state, read_states
 from ketmix.io.storage import load
 from ketmix.jobs.sweep import Sweep, sweep
+from ketmix.measurements.best import BestMeasurement, best_measurement
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.designs import design, frame_potential
 from ketmix.measurements.pretty_good import (
@@ -44,6 +46,7 @@ from ketmix.reporting.page import report
 from ketmix.reporting.saving import save
 from ketmix.reporting.summaries import summarize
 from ketmix.sizing.narrowest import Narrowest, Smallest, narrowest, smallest_k
+from ketmix.sources import noise
 from ketmix.tomography.api import ConvergenceWarning, estimate
 from ketmix.tomography.fit import Fit
 from ketmix.tomography.intervals.estimate import Estimate
@@ -54,6 +57,7 @@ from ketmix.tomography.sampling.sampler import Diagnostics
 
 __all__ = [
     "Architecture",
+    "BestMeasurement",
     "Certificate",
     "Channel",
     "Circuits",
@@ -74,6 +78,7 @@ __all__ = [
     "PrettyGoodMeasurement",
     "Prior",
     "Reading",
+    "Recovery",
     "Reproduction",
     "Smallest",
     "Solver",
@@ -88,6 +93,7 @@ __all__ = [
     "average_fidelity",
     "best_decoder",
     "best_encoder",
+    "best_measurement",
     "certify",
     "compress",
     "compress_each_k",
@@ -100,6 +106,7 @@ __all__ = [
     "load",
     "maximum_likelihood",
     "narrowest",
+    "noise",
     "petz_recovery",
     "plot",
     "pretty_good_measurement",

@@ -14,6 +14,7 @@ from ketmix.certificates.solving import first_level, second_level
 from ketmix.compression.api import compress
 from ketmix.compression.architecture import choose
 from ketmix.compression.problem import pose
+from ketmix.compression.targets import Targeted
 from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress
@@ -58,6 +59,11 @@ def certify(
     0.4
     """
     source, tolerance = as_source("source", source), checks.number("tolerance", tolerance, 0, 1)
+    if isinstance(source, Targeted):
+        raise ValueError(
+            "the relaxations are derived for states that come back as themselves; with targets, "
+            "the result's own upper_bound is the proved one"
+        )
     shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas)
     origin = Origin.today("certificate")
     best = Certificate(source, shape, rounded_spectral_bound(source, shape), None, origin=origin)

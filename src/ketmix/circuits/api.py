@@ -13,6 +13,7 @@ from ketmix.circuits.noise import Noise
 from ketmix.circuits.result import Circuits, UnderNoise
 from ketmix.circuits.short import SMALL, Search, ShortPair
 from ketmix.compression.problem import pose
+from ketmix.compression.recovery import Recovery
 from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
@@ -67,6 +68,9 @@ def to_circuits(
     """
     checks.instance("result", result, Compression, "a result of compress")
     checks.extra("qiskit", "circuits")
+    result = result.as_compression() if isinstance(result, Recovery) else result
+    if not result.plain:
+        _check_exact(result, (max_cnots, tolerance, coupling, cnot_error, backend))
     rng, origin = seeded("circuits", rng)
     result, effort = replace(result, origin=origin), checks.number("effort", effort, 1e-3)
     limit = math.inf if max_cnots is None else checks.integer("max_cnots", max_cnots, 0)
@@ -96,6 +100,21 @@ def to_circuits(
     return replace(
         circuits, curve=points, qubits=hardware.qubits, dynamic_dropped=dropped, remarks=remarks
     )
+
+
+def _check_exact(result: Compression, short_options: tuple[object, ...]) -> None:
+    """A pair for noise or targets has exact circuits, or none."""
+    if result.decoder.shape[2] != 2**result.k:
+        raise ValueError(
+            "this decoder reads further levels, such as erasure's flags, and gates on qubits cannot"
+        )
+    size = max(map(assembly.exact_size, (result.encoder, result.decoder)))
+    if size > assembly.MAX_CNOTS or any(option is not None for option in short_options):
+        raise ValueError(
+            "short circuits undo the encoder, which cannot correct noise or reach targets. Only "
+            f"exact ones can: they take no options, and here about {size:,} CNOTs of the "
+            f"{assembly.MAX_CNOTS:,} allowed"
+        )
 
 
 @dataclass(frozen=True)

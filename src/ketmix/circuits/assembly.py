@@ -38,7 +38,13 @@ def exact_circuits(
     channels = [result.encoder, result.decoder]
     # What is left of an operator that the solver drove to zero can cost a whole ancilla.
     pruned = [channel.minimal(UNUSED_WEIGHT) for channel in channels]
-    if abs(average_fidelity(result.source.terms, *pruned) - result.fidelity) > PRUNING_LOSS:
+    if (
+        abs(
+            average_fidelity(result.source.terms, pruned[0], pruned[1], result.noise)
+            - result.fidelity
+        )
+        > PRUNING_LOSS
+    ):
         pruned = [channel.minimal() for channel in channels]
     circuits, runs = [], []
     for role, channel in zip(ROLES, pruned, strict=True):
@@ -92,7 +98,7 @@ def _assembled(result: Compression, circuits: list[Any], runs: list[Run]) -> Cir
     for role, circuit in zip(ROLES, circuits, strict=True):
         circuit.name = role
     encoder, decoder = (run.channel for run in runs)
-    fidelity = average_fidelity(result.source.terms, encoder, decoder)
+    fidelity = average_fidelity(result.source.terms, encoder, decoder, result.noise)
     built = replace(
         result,
         encoder=encoder,

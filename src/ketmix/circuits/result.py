@@ -108,9 +108,9 @@ class Circuits(Result):
     def depth(self) -> tuple[int, ...]:
         return tuple(run.depth for run in self.runs)
 
-    def score(self, source: SourceLike) -> float:
+    def score(self, source: SourceLike, targets: SourceLike | None = None) -> float:
         """The circuits' average fidelity on other states."""
-        return self.compression.score(source)
+        return self.compression.score(source, targets)
 
     def round_trip(self) -> "QuantumCircuit":
         """One circuit that encodes, resets every qubit but the latent ones, and decodes."""

@@ -25,7 +25,10 @@ def compress(
     architecture: Annotated[
         str | None, Option(help=f"The ancillas by name: {', '.join(NAMED)}.")
     ] = None,
+    noise: o.Noise = None,
+    targets: o.Targets = None,
     test: o.Test = None,
+    test_targets: o.Targets = None,
     sheet: o.Sheet = None,
     column: o.Columns = None,
     method: Annotated[
@@ -46,14 +49,14 @@ def compress(
 ) -> None:
     """Find the best encoder and decoder through k qubits."""
     given = Compress.from_options(locals() | {"columns": o.column_roles(column)})
-    outputs = Outputs(as_json, out, plot, report, [states, test], force)
+    outputs = Outputs(as_json, out, plot, report, [states, targets, test, test_targets], force)
     with progress() as update:
         task = given.loaded()
         result = task.run(update)
 
     def draw() -> dict[str, Plot]:
         others = []
-        if plot or task.states.dim <= QUICK_DIM:
+        if result.plain and (plot or task.states.dim <= QUICK_DIM):
             with progress() as update:
                 others = compress_each_k(
                     task.states,
@@ -64,7 +67,7 @@ def compress(
                     device=device,
                     progress=update,
                 )
-        return compression_plots(result, Question(test=task.test), others)
+        return compression_plots(result, Question(test=task.scored), others)
 
     unused = ("epochs", "learning_rate", "runs") if method == "solver" else ("effort", "starts")
     outputs.deliver(result, task.summary(result), given.options() | dict.fromkeys(unused), draw)

@@ -28,6 +28,8 @@ def narrowest(
     prove: Annotated[
         bool, Option("--prove", help="Try to rule out what falls short, with certificates.")
     ] = False,
+    noise: o.Noise = None,
+    targets: o.Targets = None,
     sheet: o.Sheet = None,
     column: o.Columns = None,
     seed: o.Seed = None,
@@ -39,13 +41,16 @@ def narrowest(
     force: o.Force = False,
 ) -> None:
     """Find the fewest ancillas, or the smallest k, that will do."""
-    outputs = Outputs(as_json, out, plot, report, [states], force)
+    outputs = Outputs(as_json, out, plot, report, [states, targets], force)
     result: Compression
     with progress() as update:
         source = find_source(states, k or 1, sheet, o.column_roles(column))
         shared: dict[str, Any] = {"rng": seed, "prove": prove, "device": device, "progress": update}
         if k is not None and fidelity is None:
-            result = search.narrowest(source, k, tolerance, **shared)
+            kets = None if targets is None else find_source(targets, k)
+            result = search.narrowest(source, k, tolerance, noise=noise, targets=kets, **shared)
+        elif noise or targets:
+            raise ValueError("--noise and --targets go with -k, and not with --fidelity")
         elif k is None and fidelity is not None:
             result = search.smallest_k(source, fidelity, **shared)
         else:
@@ -57,6 +62,8 @@ def narrowest(
         "k": k,
         "fidelity": fidelity,
         "tolerance": k and tolerance,
+        "noise": noise,
+        "targets": targets,
         "prove": prove,
         "seed": seed,
     }

@@ -23,6 +23,16 @@ DecoderAncillas = Annotated[int | None, Option(help="The decoder's ancillas.  [d
 Test = Annotated[
     str | None, Option("--test", "--held-out", metavar="STATES", help="Held-out states to score.")
 ]
+Noise = Annotated[
+    str | None,
+    Option(
+        metavar="NAME:P",
+        help="On each latent qubit: depolarizing, dephasing, bit-flip, damping or erasure.",
+    ),
+]
+Targets = Annotated[
+    str | None, Option(metavar="STATES", help="A ket for each state, to come out in its place.")
+]
 Target = Annotated[
     str | None, Option(help=f"For the fidelity: {', '.join(TARGET_NAMES)} or a file with a state.")
 ]

@@ -6,12 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ketmix.compression import held_out, objective, starts
+from ketmix.compression import held_out, objective, recovery, starts
 from ketmix.compression.architecture import Architecture, choose
 from ketmix.compression.encoder import SpanEncoder
+from ketmix.compression.memory import NoiseLike, as_memory
 from ketmix.compression.problem import Problem, pose
+from ketmix.compression.recovery import Recovery
 from ketmix.compression.result import Compression, Stop
 from ketmix.compression.solver import LEAST_EFFORT, Search, Solution, Solver
+from ketmix.compression.targets import Targeted, with_targets
 from ketmix.compression.training import Training, train
 from ketmix.core import checks
 from ketmix.core.arrays import Device, find_device, serial_blas
@@ -37,6 +40,8 @@ def compress(
     decoder_ancillas: int | None = None,
     rng: Seed = None,
     *,
+    noise: NoiseLike | None = None,
+    targets: SourceLike | None = None,
     architecture: str | None = None,
     method: Solver | Training | None = None,
     cross_validate: bool = True,
@@ -54,27 +59,66 @@ def compress(
     "zeta-qvae". For a finite source the result has a held-out fidelity too, unless
     `cross_validate` is false.
 
+    noise: a channel N between the two, so that F has D(N(E(psi_x))). It is a `Channel` on one qubit
+        or a name such as "damping:0.05", for each latent qubit; a list of k of those; or a
+        `Channel` on all k. With noise, k may reach or pass n.
+    targets: a ket t_x for each state, so that F = sum_x p_x <t_x| D(E(rho_x)) |t_x>.
+
     >>> result = km.compress(km.sources.haar(2), k=1, rng=0)
     >>> round(result.fidelity, 6), round(result.upper_bound, 6)
     (0.4, 0.5)
     """
-    source = as_source("source", source)
-    shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture)
+    source, memory = with_targets("source", source, targets), as_memory(noise, k)
+    spare = np.inf if memory else 0 if isinstance(source, Targeted) else -1
+    shape = choose(source.dim, k, encoder_ancillas, decoder_ancillas, architecture, spare)
     method = Solver() if method is None else method
     checks.instance("method", method, Solver | Training, "a Solver or a Training")
     rng, origin = seeded("training" if isinstance(method, Training) else "solver", rng)
     place = find_device(device)
     with serial_blas(source.dim <= SERIAL_DIM), place.running():
-        problem = pose(source, 2**shape.k)
+        problem = pose(source, 2**shape.k, memory)
         if isinstance(method, Training):
+            if not problem.plain:
+                raise ValueError("Training is the paper's protocol, which has no noise or targets")
             *pair, curves, steps = train(source, shape, method, rng, place, progress)
             result = _result(source, shape, problem, pair, Stop.EPOCHS, steps, origin)
             result = replace(result, curves=curves)
         else:
-            solution = Search(problem, shape, method, rng, place, progress).both()
-            pair = _channels(problem, shape, solution)
+            pair, solution, unaware = _solve(Search(problem, shape, method, rng, place, progress))
             result = _result(source, shape, problem, pair, solution.stop, solution.steps, origin)
+            if unaware:
+                kept = objective.average_fidelity(problem.terms, *unaware, memory)
+                result = replace(result, unaware_fidelity=kept)
     return with_held_out(result, rng, method, device, progress) if cross_validate else result
+
+
+def _solve(search: Search) -> tuple[list[Channel], Solution, tuple[Channel, Channel] | None]:
+    """The best pair and, under noise, the noiseless design in the coordinates of the span."""
+    problem, shape = search.problem, search.architecture
+    if problem.noise is None:
+        solution = search.both()
+        return _channels(problem, shape, solution), solution, None
+    basis, (d, s), m = problem.basis, problem.basis.shape, problem.latent
+    if m >= d and problem.targets is None:
+        encoder, decoder = basis[None], dagger(basis)[None]
+    else:
+        quiet = replace(problem, noise=None, latent=min(m, d))
+        n, k = shape.n, min(shape.k, shape.n)
+        spent = shape.k - k
+        bare = Architecture(n, k, shape.encoder_ancillas - spent, shape.decoder_ancillas + spent)
+        first, second = _channels(
+            quiet, bare, replace(search, problem=quiet, architecture=bare).both()
+        )
+        assert isinstance(first, SpanEncoder)
+        encoder, decoder = first.on_span, dagger(basis) @ second.kraus
+    # Latent qubits that the noiseless design has no use for stay in |0>, and are discarded.
+    encoder = np.pad(encoder, ((0, 0), (0, m - encoder.shape[1]), (0, 0)))
+    discard = np.eye(m).reshape(-1, decoder.shape[2], m)
+    decoder = (decoder[:, None, None] @ discard[:, None] @ problem.noise.unaware()).reshape(
+        -1, s, problem.received
+    )
+    solution = search.through_noise(encoder, decoder)
+    return _channels(problem, shape, solution), solution, (Channel(encoder), Channel(decoder))
 
 
 def with_held_out(
@@ -94,8 +138,10 @@ def with_held_out(
         if isinstance(method, Training):
             return list(train(states, shape, replace(method, monitor=None), rng, place, None)[:2])
         effort = max((method or Solver()).effort * FOLD_EFFORT, LEAST_EFFORT)
-        problem, quick = pose(states, 2**shape.k), Solver(1, FOLD_TOLERANCE, effort)
-        return _channels(problem, shape, Search(problem, shape, quick, rng, place, None).both())
+        problem = pose(states, 2**shape.k, result.noise)
+        # Under noise or with targets, one start is often far from the best.
+        quick = Solver(1 if problem.plain else None, FOLD_TOLERANCE, effort)
+        return _solve(Search(problem, shape, quick, rng, place, None))[0]
 
     with serial_blas(result.source.dim <= SERIAL_DIM), place.running():
         return replace(result, held_out=held_out.cross_validate(result, fit, rng, progress))
@@ -162,27 +208,45 @@ def keep_and_reset(source: SourceLike, k: int) -> Compression:
 
 def best_decoder(
     source: SourceLike, encoder: Channel, decoder_ancillas: int | None = None, rng: Seed = None
-) -> Compression:
-    """The decoder D that maximises `compress`'s F for a fixed `encoder`, (count, 2^k, d).
+) -> Recovery:
+    """The decoder D that maximises `compress`'s F after `encoder`, which may be any channel.
 
-    This is the problem of Appendix G of the compression paper.
+    This is the problem of Appendix G of the compression paper. The result's `upper_bound` is for
+    this channel, and tight while the states' span times its output dimension is at most 1,024.
 
     >>> drop_a_qubit = km.Channel(np.eye(4).reshape(2, 2, 4))
-    >>> round(km.best_decoder(km.sources.haar(2), drop_a_qubit, rng=0).fidelity, 6)
-    0.4
+    >>> result = km.best_decoder(km.sources.haar(2), drop_a_qubit, rng=0)
+    >>> round(result.fidelity, 6), round(result.upper_bound, 6)
+    (0.4, 0.4)
     """
     source = as_source("source", source)
-    count, k = _fixed("encoder", encoder, source.dim)
-    n = checks.qubits("source", source.dim)
-    shape = choose(source.dim, k, max(count - (n - k), 0), decoder_ancillas)
-    rng, origin = seeded("best decoder", rng)
-    search = _search(source, shape, rng)
-    basis = search.problem.basis
-    solution = search.decoder_for(encoder.kraus @ basis)
-    decoder = Channel(basis @ solution.decoder.reshape(-1, basis.shape[1], 2**k)).minimal()
-    return _result(
-        source, shape, search.problem, [encoder, decoder], solution.stop, solution.steps, origin
+    checks.instance("encoder", encoder, Channel, "a Channel")
+    count, m, d = encoder.shape
+    if d != source.dim:
+        raise ValueError(
+            f"encoder is {encoder!r}; it must match the source's dimension, {source.dim}"
+        )
+    discarded, k, n = (
+        max((size - 1).bit_length(), least) for size, least in ((count, 0), (m, 1), (d, 1))
     )
+    shape = choose(2**n, k, max(discarded - (n - k), 0), decoder_ancillas, spare=np.inf)
+    if shape.decoder_operators * d < m:
+        raise ValueError(f"decoder_ancillas was {decoder_ancillas}; this channel needs one more")
+    rng, origin = seeded("best decoder", rng)
+    problem = pose(source, m)
+    kraus = minimal_kraus(encoder.kraus @ problem.basis)
+    with serial_blas(max(d, m) <= SERIAL_DIM):
+        solution = Search(problem, shape, Solver(), rng, Device(), None).decoder_for(kraus)
+        stack, bound, petz = solution.decoder, problem.bound, None
+        if problem.span * m <= recovery.MAX_SIZE:
+            stack, bound = recovery.proved(problem, kraus, stack)
+            petz = recovery.petz_fidelity(problem, kraus)
+    decoder = Channel(problem.basis @ stack.reshape(-1, problem.span, m)).minimal()
+    fidelity = objective.average_fidelity(source.terms, encoder, decoder)
+    bound = _checked_bound(min(bound, problem.bound), fidelity)
+    stop = Stop.BOUND if bound - fidelity < SLACK else solution.stop
+    parts = source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, solution.steps
+    return Recovery(*parts, origin=origin, petz_fidelity=petz)
 
 
 def best_encoder(
@@ -195,11 +259,19 @@ def best_encoder(
     0.4
     """
     source = as_source("source", source)
-    count, k = _fixed("decoder", decoder, source.dim)
+    checks.instance("decoder", decoder, Channel, "a Channel")
+    if decoder.shape[1] != source.dim:
+        raise ValueError(
+            f"decoder is {decoder!r}; it must match the source's dimension, {source.dim}"
+        )
+    count, k = (
+        (decoder.shape[0] - 1).bit_length(),
+        checks.qubits("the latent space", decoder.shape[2]),
+    )
     shape = choose(source.dim, k, encoder_ancillas, count + checks.qubits("source", source.dim) - k)
     rng, origin = seeded("best encoder", rng)
-    search = _search(source, shape, rng)
-    problem = search.problem
+    problem = pose(source, 2**shape.k)
+    search = Search(problem, shape, Solver(), rng, Device(), None)
     inside = dagger(problem.basis) @ decoder.kraus
     frame = _latent_frame(problem, inside)
     solution = search.encoder_for(inside @ frame)
@@ -207,21 +279,6 @@ def best_encoder(
     return _result(
         source, shape, problem, [encoder, decoder], solution.stop, solution.steps, origin
     )
-
-
-def _fixed(role: str, channel: Channel, dim: int) -> tuple[int, int]:
-    """How many qubits a given channel discards, and its k."""
-    checks.instance(role, channel, Channel, "a Channel")
-    count, latent, full = channel.shape
-    if role == "decoder":
-        latent, full = full, latent
-    if full != dim:
-        raise ValueError(f"{role} is {channel!r}; it must match the source's dimension, {dim}")
-    return (count - 1).bit_length(), checks.qubits("the latent space", latent)
-
-
-def _search(source: Source, shape: Architecture, rng: np.random.Generator) -> Search:
-    return Search(pose(source, 2**shape.k), shape, Solver(), rng, Device(), None)
 
 
 def _latent_frame(problem: Problem, decoder: np.ndarray) -> np.ndarray:
@@ -245,7 +302,10 @@ def _channels(
     problem: Problem, shape: Architecture, solution: Solution, turn: bool = True
 ) -> list[Channel]:
     """The solution's pair, turned so that the first latent state is the best one to reset to."""
-    decoder = solution.decoder.reshape(-1, problem.span, problem.latent).copy()
+    decoder = solution.decoder.reshape(-1, problem.span, problem.received).copy()
+    if problem.noise:
+        lifted = Channel(problem.basis @ Channel(decoder).minimal(UNUSED_WEIGHT).kraus)
+        return [_encoder(problem, shape, solution, np.eye(1)), lifted]
     height = solution.blocks[-1][1] if turn else 1
     frame = _latent_frame(problem, decoder[..., :height])
     decoder[..., :height] = decoder[..., :height] @ frame
@@ -264,10 +324,20 @@ def _result(
 ) -> Compression:
     """A result whose fidelity is measured afresh, on the final channels and the source as given."""
     encoder, decoder = pair
-    fidelity = objective.average_fidelity(source.terms, encoder, decoder)
+    fidelity = objective.average_fidelity(source.terms, encoder, decoder, problem.noise)
     bound = _checked_bound(problem.bound, fidelity)
     return Compression(
-        source, shape, encoder, decoder, fidelity, bound, problem.rank, stop, steps, origin=origin
+        source,
+        shape,
+        encoder,
+        decoder,
+        fidelity,
+        bound,
+        problem.rank,
+        stop,
+        steps,
+        origin=origin,
+        noise=problem.noise,
     )
 
 

@@ -8,8 +8,8 @@ from ketmix.core.fields import Fields
 from ketmix.core.records import Recordable
 
 NAMED = {
-    "conventional": lambda n, k: (0, n - k),
-    "isometric": lambda n, k: (k, n - k),
+    "conventional": lambda n, k: (max(k - n, 0), max(n - k, 0)),
+    "isometric": lambda n, k: (k, max(n - k, 0)),
     "goldilocks": lambda n, k: (k, n),
     "zeta-qvae": lambda n, k: (n + 2 * k, 2 * n + k),
 }
@@ -57,22 +57,14 @@ class Architecture(Recordable, kind="architecture"):
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
-        n = fields.integer("qubits", 2, MAX_ANCILLAS)
-        k = fields.integer("latent_qubits", 1, n - 1)
+        n = fields.integer("qubits", 1, MAX_ANCILLAS)
+        k = fields.integer("latent_qubits", 1, MAX_ANCILLAS)
         return cls(
             n,
             k,
-            fields.integer("encoder_ancillas", 0, MAX_ANCILLAS),
-            fields.integer("decoder_ancillas", n - k, MAX_ANCILLAS),
+            fields.integer("encoder_ancillas", max(k - n, 0), MAX_ANCILLAS),
+            fields.integer("decoder_ancillas", max(n - k, 0), MAX_ANCILLAS),
         )
-
-
-def latent_qubits(dim: int, k: int) -> tuple[int, int]:
-    """The checked n and k for states of dimension `dim`."""
-    n, k = checks.qubits("source", dim), checks.integer("k", k, 1)
-    if k >= n:
-        raise ValueError(f"k was {k} and the states have n = {n} qubits; k must be less than n")
-    return n, k
 
 
 def choose(
@@ -81,9 +73,16 @@ def choose(
     encoder_ancillas: int | None = None,
     decoder_ancillas: int | None = None,
     name: str | None = None,
+    spare: float = -1,
 ) -> Architecture:
-    """The checked architecture for a user's arguments."""
-    n, k = latent_qubits(dim, k)
+    """The checked architecture for a user's arguments, in which k may be up to n + `spare`."""
+    n, k = checks.qubits("source", dim), checks.integer("k", k, 1)
+    if k > n + spare:
+        rule = "less than" if spare < 0 else "at most"
+        raise ValueError(
+            f"k was {k} and the states have n = {n} qubits; k must be {rule} n, "
+            "unless there is noise"
+        )
     if name is not None and (encoder_ancillas, decoder_ancillas) != (None, None):
         raise ValueError(f"architecture {name!r} fixes the ancillas; give the name or the counts")
     encoder, decoder = NAMED[checks.choice("architecture", name or "goldilocks", NAMED)](n, k)
@@ -95,5 +94,10 @@ def choose(
         raise ValueError(
             f"decoder_ancillas was {decoder}; it must be at least n - k = {n - k}, "
             f"since the decoder has to turn {k} qubits into {n}"
+        )
+    if encoder < k - n:
+        raise ValueError(
+            f"encoder_ancillas was {encoder}; it must be at least k - n = {k - n}, "
+            f"since the encoder has to turn {n} qubits into {k}"
         )
     return Architecture(n, k, encoder, decoder)

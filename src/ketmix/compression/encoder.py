@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ketmix.compression.memory import MAX_OUTPUT
 from ketmix.core import checks
 from ketmix.core.channel import Channel
 from ketmix.core.fields import Fields, is_isometry
@@ -43,6 +44,11 @@ class SpanEncoder(Channel, kind="factored encoder"):
         count, m, d = self.shape
         checks.memory(f"{count} Kraus operators of size {m} x {d}", 48 * count * m * d)
         return np.ascontiguousarray(self._padded(self.amplitudes(np.eye(d))).transpose(1, 2, 0))
+
+    @property
+    def on_span(self) -> np.ndarray:
+        """The blocks as Kraus operators of full height, (count, m, s)."""
+        return self._padded(self._inside(np.eye(self.basis.shape[1]))).transpose(1, 2, 0)
 
     def _padded(self, blocks: list[np.ndarray]) -> np.ndarray:
         pads = [((0, 0), (0, 0), (0, self.latent - block.shape[2])) for block in blocks]
@@ -97,6 +103,8 @@ class SpanEncoder(Channel, kind="factored encoder"):
         stack = np.vstack([block.reshape(-1, s) for block in blocks])
         fields.require(is_isometry(basis), "the basis is not orthonormal")
         fields.require(is_isometry(stack), "the blocks are not trace preserving")
-        latent = fields.integer("latent_dim", max(block.shape[1] for block in blocks), d)
+        latent = fields.integer(
+            "latent_dim", max(block.shape[1] for block in blocks), max(d, MAX_OUTPUT)
+        )
         fewest = max(sum(map(len, blocks)), -(-d // latent))
         return cls(basis, blocks, latent, fields.integer("most_operators", fewest))

@@ -26,6 +26,7 @@ import numpy as np
 
 from ketmix.compression import objective
 from ketmix.compression.result import Compression, HeldOut
+from ketmix.compression.targets import Targeted
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
 from ketmix.core.ensemble import Ensemble
@@ -64,7 +65,7 @@ def cross_validate(
         return None
 
     def scores(pair: Sequence[Channel]) -> np.ndarray:
-        each = objective.term_fidelities(source.terms[0], *pair)
+        each = objective.term_fidelities(source.terms[0], pair[0], pair[1], result.noise)
         return np.bincount(groups, source.weights * each) / weights
 
     trained = scores([result.encoder, result.decoder])
@@ -79,7 +80,8 @@ def cross_validate(
             break
     lead = float(np.average(leads[scored], weights=weights[scored]))
     fixed = normalize(result.decoder.kraus[0, :, 0])
-    worst = float((abs(source.factors @ fixed.conj()) ** 2).sum(axis=1).min())
+    outputs = source.targets[:, None] if isinstance(source, Targeted) else source.factors
+    worst = float((abs(outputs @ fixed.conj()) ** 2).sum(axis=1).min())
     return summarize(weights, trained, scored, drops[scored], lead, worst)
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ketmix.compression.memory import Memory
+from ketmix.compression.targets import Targeted, wanted
 from ketmix.core import checks
 from ketmix.core.ensemble import Source, Term
 from ketmix.core.linalg import complete, eigh_descending, gram, support
@@ -15,12 +17,25 @@ class Problem:
 
     Nothing is lost by staying in the span. The fidelity is convex in the decoder, so whatever
     part of a decoder leaks out of the span, some isometry inside it does at least as well.
+    With targets the span holds those too, and `targets` is the spectrum of their average state.
     """
 
     basis: np.ndarray
     spectrum: np.ndarray
     terms: list[Term]
     latent: int
+    noise: Memory | None = None
+    targets: np.ndarray | None = None
+
+    @property
+    def received(self) -> int:
+        """The dimension of the decoder's input."""
+        return self.noise.shape[1] if self.noise else self.latent
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is the compression paper's problem, with neither noise nor targets."""
+        return self.noise is None and self.targets is None
 
     @property
     def span(self) -> int:
@@ -45,17 +60,21 @@ class Problem:
         """s_m = 1 - sum_(i > m) lambda_i, over the average state's eigenvalues, largest first.
 
         No round trip through dimension m has a higher fidelity (Theorem H.2 of the compression
-        paper). It holds for any m, whichever the problem was posed with.
+        paper). It holds for any m, whichever the problem was posed with. Noise cannot help. With
+        targets it holds for their average state: see docs/methods.md.
 
         >>> round(pose(km.sources.haar(3), 2).spectral_bound(4), 9)
         0.5
         """
-        return float(1 - self.spectrum[m:].sum())
+        return float(1 - (self.spectrum if self.targets is None else self.targets)[m:].sum())
 
 
-def pose(source: Source, latent: int) -> Problem:
+def pose(source: Source, latent: int, noise: Memory | None = None) -> Problem:
     """Compression of `source` through dimension `latent`."""
-    root = source.root
+    root, targets = source.root, None
+    if isinstance(source, Targeted):
+        outputs = wanted(source).root
+        root, targets = np.vstack([root, outputs]) / 2**0.5, np.linalg.svdvals(outputs) ** 2
     count, d = root.shape
     size = 16 * d * (3 * count + 4 * min(count, d) + 4 * latent)
     checks.memory(f"compressing {source!r}", size)
@@ -64,10 +83,10 @@ def pose(source: Source, latent: int) -> Problem:
         spectrum = singular**2
     else:
         spectrum, basis = eigh_descending(gram(root))
-    span = max(int(support(spectrum).sum()), latent)
+    span = max(int(support(spectrum).sum()), min(noise.shape[1] if noise else latent, d))
     basis = complete(np.ascontiguousarray(basis[:, :span]), span)
     spectrum = np.concatenate([spectrum.clip(0), np.zeros(span)])[:span]
-    return Problem(basis, spectrum, project(source.terms, basis), latent)
+    return Problem(basis, spectrum, project(source.terms, basis), latent, noise, targets)
 
 
 def project(terms: list[Term], basis: np.ndarray) -> list[Term]:

@@ -10,8 +10,10 @@ import numpy as np
 from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.compression.baseline import best_fixed_state, fixed_state_fidelity
+from ketmix.compression.memory import Memory
+from ketmix.compression.targets import Targeted, wanted, with_targets
 from ketmix.core.channel import Channel
-from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_ensemble, as_source
+from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_ensemble
 from ketmix.core.fields import SLACK, Fields, close
 from ketmix.core.origin import Origin
 from ketmix.core.printing import decimals, fidelity_text, plus_minus, rounded_up
@@ -68,8 +70,12 @@ class HeldOut(Recordable, kind="held-out fidelity"):
         return cls(fields.fraction("mean"), fields.number("stderr"), fields.integer("states", 1))
 
 
+def _add_noise(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"noise": None, "unaware_fidelity": None}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Compression(Result, Recordable, kind="compression"):
+class Compression(Result, Recordable, kind="compression", version=2, upgrades=[_add_noise]):
     """An encoder and decoder for a source, and how good they are.
 
     fidelity: the source's average of <psi| decoder(encoder(psi)) |psi>, or for mixed states of
@@ -78,6 +84,8 @@ class Compression(Result, Recordable, kind="compression"):
     span: the dimension that the source's states span.
     held_out: the fidelity to expect on new states, if the source is finite.
     curves: under `Training`, each run's infidelity after each epoch.
+    noise: the channel between the two, on all the latent qubits.
+    unaware_fidelity: what the pair that is best without that noise keeps through it.
     origin: the method, its version and the seed.
 
     >>> result = km.compress(np.eye(4)[:2], k=1, rng=0)
@@ -99,6 +107,18 @@ class Compression(Result, Recordable, kind="compression"):
     held_out: HeldOut | None = None
     curves: np.ndarray | None = None
     origin: Origin | None = field(default=None, kw_only=True)
+    noise: Memory | None = field(default=None, kw_only=True)
+    unaware_fidelity: float | None = field(default=None, kw_only=True)
+
+    @property
+    def targets(self) -> np.ndarray | None:
+        """The (N, d) kets that the states are to become, if those are not the states."""
+        return self.source.targets if isinstance(self.source, Targeted) else None
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is compression alone: through fewer, perfect qubits, and back."""
+        return self.noise is None and self.targets is None
 
     @property
     def k(self) -> int:
@@ -118,23 +138,28 @@ class Compression(Result, Recordable, kind="compression"):
 
     @property
     def objective(self) -> str:
-        return "fidelity" if self.source.pure else "entanglement fidelity"
+        return "fidelity" if wanted(self.source).pure else "entanglement fidelity"
 
     @property
     def small_sample(self) -> bool:
         """Whether the states are fewer than the d^2 that it takes to fix a channel."""
-        if not isinstance(self.source, Ensemble):
+        # A single mixed state is no sample: it names the entanglement that is to be kept.
+        if not isinstance(self.source, Ensemble) or (
+            len(self.source) == 1 and not self.source.pure
+        ):
             return False
         return bool(1 / (self.source.weights**2).sum() < self.source.dim**2 - 1e-6)
 
     @property
-    def isometric_guarantee(self) -> float:
+    def isometric_guarantee(self) -> float | None:
         """The fraction of the optimum that an isometric decoder is sure to reach.
 
         For pure states this is 1 - (1 - 1/m)(1 - s_m), by Theorem H.2 of the compression paper. For
         mixed states it is s_m, since keeping the top eigenvectors has entanglement fidelity at
-        least s_m^2.
+        least s_m^2. With noise or targets the theorem does not apply, and this is None.
         """
+        if not self.plain:
+            return None
         return 1 - (1 - self.source.pure / 2**self.k) * (1 - self.upper_bound)
 
     @cached_property
@@ -147,7 +172,7 @@ class Compression(Result, Recordable, kind="compression"):
     @cached_property
     def baseline_state(self) -> np.ndarray:
         """The best ket to prepare when nothing is sent."""
-        return best_fixed_state(self.source)
+        return best_fixed_state(wanted(self.source))
 
     @cached_property
     def baseline(self) -> float:
@@ -160,15 +185,15 @@ class Compression(Result, Recordable, kind="compression"):
         """
         return self.baseline_on(self.source)
 
-    def baseline_on(self, states: SourceLike) -> float:
+    def baseline_on(self, states: SourceLike, targets: SourceLike | None = None) -> float:
         """The fidelity of preparing that same `baseline_state` in place of other states.
 
         >>> result = km.keep_and_reset(km.Ensemble(np.eye(4)[:2], [3, 1]), 1)
         >>> round(result.baseline_on([[0.6, 0.8, 0, 0]]), 6)
         0.36
         """
-        other = self._matching(as_source("states", states))
-        return fixed_state_fidelity(self.baseline_state, other)
+        other = self._matching(with_targets("states", states, targets))
+        return fixed_state_fidelity(self.baseline_state, wanted(other))
 
     @property
     def encoder_unitary(self) -> np.ndarray:
@@ -184,19 +209,28 @@ class Compression(Result, Recordable, kind="compression"):
 
         Latent qubits then ancillas go in; output then discarded qubits come out.
         """
+        if self.decoder.shape[2] != 2**self.k:
+            raise ValueError("the decoder's input is not k qubits; use decoder.stinespring()")
         return self.decoder.unitary(2**self.decoder_ancillas)
 
-    def score(self, source: SourceLike) -> float:
-        """F = sum_x p_x <psi_x| D(E(psi_x)) |psi_x> on other states, (N, d) or (N, d, d)."""
-        terms = self._matching(as_source("source", source)).terms
-        return objective.average_fidelity(terms, self.encoder, self.decoder)
+    def score(self, source: SourceLike, targets: SourceLike | None = None) -> float:
+        """F on other states, (N, d) or (N, d, d), with their `targets` and the same noise."""
+        terms = self._matching(with_targets("source", source, targets)).terms
+        return objective.average_fidelity(terms, self.encoder, self.decoder, self.noise)
 
-    def score_each(self, states: SourceLike) -> np.ndarray:
+    def score_each(self, states: SourceLike, targets: SourceLike | None = None) -> np.ndarray:
         """The (N,) fidelities of some other states, (N, d) or (N, d, d)."""
-        (term,) = self._matching(as_ensemble("states", states)).terms
-        return objective.term_fidelities(term, self.encoder, self.decoder).clip(0, 1)
+        (term,) = self._matching(
+            with_targets("states", as_ensemble("states", states), targets)
+        ).terms
+        return objective.term_fidelities(term, self.encoder, self.decoder, self.noise).clip(0, 1)
 
     def _matching(self, other: Source) -> Source:
+        if self.targets is not None and not isinstance(other, Targeted):
+            raise ValueError(
+                "this pair maps states to targets, so other states need theirs: "
+                "score(states, targets), or --test-targets with ketmix compress"
+            )
         if other.dim != self.source.dim:
             raise ValueError(
                 f"the states have dimension {other.dim}; the encoder takes {self.source.dim}"
@@ -210,6 +244,7 @@ class Compression(Result, Recordable, kind="compression"):
         return {
             **attributes(self, names),
             "baseline": self.baseline,
+            **({"unaware_fidelity": self.unaware_fidelity} if self.noise else {}),
             **asdict(self.architecture),
             **reading_figures(self.source.reading),
             "held_out": self.held_out and asdict(self.held_out),
@@ -234,8 +269,13 @@ class Compression(Result, Recordable, kind="compression"):
     def headline(self) -> str:
         n, k, held = self.architecture.n, self.k, self.held_out
         new = f" New states can expect {plus_minus(held.mean, held.stderr)}." if held else ""
+        task = f"Compressing {n} qubits to {k}"
+        if not self.plain:
+            goal = "" if self.targets is None else " to their targets"
+            memory = f"{k} {'noisy ' * bool(self.noise)}qubit{'s' * (k > 1)}"
+            task = f"Sending {n}-qubit states through {memory}{goal}"
         return (
-            f"Compressing {n} qubits to {k} keeps {self.objective} {fidelity_text(self.fidelity)}; "
+            f"{task} keeps {self.objective} {fidelity_text(self.fidelity)}; "
             f"nothing can exceed {rounded_up(self.upper_bound, decimals(self.fidelity))}.{new}"
         )
 
@@ -249,12 +289,14 @@ class Compression(Result, Recordable, kind="compression"):
                 f"{self.upper_bound:.9f}  (gap {self.upper_bound - self.fidelity:.3e})",
             ),
             ("baseline", f"{self.baseline:.9f}  (sending nothing)"),
-            (
-                "isometric decoder",
-                f"reaches at least {self.isometric_guarantee:.4%} of the optimum",
-            ),
-            ("solver", f"{self.stop} after {self.steps} steps" if self.steps else str(self.stop)),
         ]
+        if (share := self.isometric_guarantee) is not None:
+            rows.append(("isometric decoder", f"reaches at least {share:.4%} of the optimum"))
+        if self.noise and (unaware := self.unaware_fidelity) is not None:
+            gain = f"{unaware:.9f}  (1 - F = {1 - unaware:.3e}; gain {self.fidelity - unaware:.3e})"
+            rows += [("noise", repr(self.noise)), ("noiseless design", gain)]
+        solver = f"{self.stop} after {self.steps} steps" if self.steps else str(self.stop)
+        rows.append(("solver", solver))
         if self.held_out:
             figure = plus_minus(self.held_out.mean, self.held_out.stderr)
             loss = 1 - self.held_out.mean
@@ -303,6 +345,8 @@ class Compression(Result, Recordable, kind="compression"):
             "held_out": self.held_out,
             "learning_curves": self.curves,
             "origin": self.origin,
+            "noise": self.noise,
+            "unaware_fidelity": self.unaware_fidelity,
         }
 
     @classmethod
@@ -322,6 +366,8 @@ class Compression(Result, Recordable, kind="compression"):
             fields.optional("held_out", fields.part, HeldOut),
             fields.optional("learning_curves", fields.fractions, [None, None]),
             origin=fields.optional("origin", fields.part, Origin),
+            noise=fields.optional("noise", fields.part, Memory),
+            unaware_fidelity=fields.optional("unaware_fidelity", fields.fraction),
         )
         result._check_shapes(fields)
         result._check_fidelity(fields)
@@ -330,12 +376,14 @@ class Compression(Result, Recordable, kind="compression"):
     def _check_shapes(self, fields: Fields) -> None:
         shape, encoder, decoder = self.architecture, self.encoder.shape, self.decoder.shape
         d, m = 2**shape.n, 2**shape.k
+        received, sent = self.noise.shape[1:] if self.noise else (m, m)
         fields.require(
-            (self.source.dim, encoder[1:], decoder[1:]) == (d, (m, d), (d, m)),
+            (self.source.dim, encoder[1:], sent, decoder[1:]) == (d, (m, d), m, (d, received)),
             f"the source and channels do not have the dimensions of the architecture {shape}",
         )
         # The channels of circuits may have more operators, from measured ancillas.
-        within = encoder[0] <= shape.encoder_operators and decoder[0] <= shape.decoder_operators
+        most = shape.decoder_operators * -(-received // m)
+        within = encoder[0] <= shape.encoder_operators and decoder[0] <= most
         fields.require(
             within or self.stop is Stop.CONSTRUCTED,
             f"the channels need more ancillas than the architecture {shape} has",

@@ -11,6 +11,8 @@ those of one gradient (`objective.work`), e the effort and s_m the spectral boun
     starts = e STARTS_BUDGET (1 - s_m)^2 / w,    at most MOST_STARTS or MOST_NARROW_STARTS,
     steps  = e RUN_BUDGET / w,                   from LEAST_STEPS to LEAST_STEPS + e MOST_STEPS.
 
+With noise or targets s_m says nothing of the local optima, and 1 stands for 1 - s_m.
+
 The constants are heuristics, not derived, unless they say otherwise. They trade time for nearness
 to the optimum, and never enter a reported fidelity, which is measured on the final channels.
 benchmarks/compression.py and benchmarks/table2.py are where to see the effect of a change.
@@ -37,6 +39,8 @@ RUN_BUDGET = 1.5e11
 """For one descent: 50 steps of the largest size."""
 STARTS_BUDGET = 2e7
 """For one gradient of all the starts together."""
+NOISY_STEP_LIMIT = 3e10
+"""For one gradient under noise, where no reduced family stands in."""
 DECODER_BUDGET = 2**23
 """The entries to which the decoder's Kraus operators may grow: 128 MiB."""
 COUNTED_VECTORS = 2000
@@ -124,7 +128,7 @@ class Search:
         problem = self.problem
         s, m = problem.span, problem.latent
         blocks = self._blocks()
-        if s == m:
+        if s == m and problem.plain:
             return Solution(*starts.keep_and_reset(problem, blocks, 1), blocks, Stop.BOUND)
         # A decoder that leaves a Kraus operator unused would not gain from more, and nearly all
         # use just one. So all but tiny problems start with two, and double while all are in use.
@@ -149,6 +153,22 @@ class Search:
             return replace(best, stop=Stop.RESTRICTED)
         return best
 
+    def through_noise(self, encoder: np.ndarray, decoder: np.ndarray) -> Solution:
+        """The best pair under the problem's noise, and no worse than these Kraus operators.
+
+        A decoder needs an operator for each error that it tells apart, so it gets them all.
+        """
+        s, m, received = self.problem.span, self.problem.latent, self.problem.received
+        blocks = ((min(self.architecture.encoder_operators, s), m),)
+        decoders = min(self.architecture.decoder_operators * -(-received // m), received)
+        if (work := self._work(blocks, decoders)) > NOISY_STEP_LIMIT * self.method.effort:
+            raise checks.TooLargeError(
+                f"a step through this noise takes {work:.0e} multiplications and the limit is "
+                f"{NOISY_STEP_LIMIT:.0e}; lower k or the ancillas, or raise the effort"
+            )
+        pair = starts.stacked(encoder, blocks[0][0]), starts.stacked(decoder, decoders)
+        return self._restarts(blocks, *pair)
+
     def decoder_for(self, kraus: np.ndarray) -> Solution:
         """The best decoder for an encoder with these (operators, m, s) Kraus operators."""
         s, m = self.problem.span, self.problem.latent
@@ -163,6 +183,8 @@ class Search:
         return self._restarts(((count, m),), encoder, kraus.reshape(-1, m), "decoder")
 
     def _work(self, blocks: Blocks, decoders: int) -> float:
+        if noise := self.problem.noise:
+            return min(objective.noisy_work(self.problem.terms, blocks[0][0], decoders, noise))
         return min(objective.work(self.problem.rows, self.problem.span, blocks, decoders))
 
     def _blocks(self) -> Blocks:
@@ -172,7 +194,7 @@ class Search:
         an optimal encoder do.
         """
         s, m = self.problem.span, self.problem.latent
-        count = 1 if s == m else min(self.architecture.encoder_operators, s)
+        count = 1 if s == m and self.problem.plain else min(self.architecture.encoder_operators, s)
         per_row = s * (2 * min(self.problem.rows, COUNTED_VECTORS) + 5 * s)
         rows = max(STEP_BUDGET * self.method.effort / per_row, 3 * s)
         full = max(int(rows - count) // (m - 1), -(-s // m))
@@ -186,9 +208,12 @@ class Search:
         # Local optima are many where the encoder has fewer operators than dimensions, and what
         # separates them grows with the weight that does not fit in the latent space.
         narrow = blocks[0][0] < self.problem.span and len(blocks) == 1
-        budget = STARTS_BUDGET * self.method.effort * (1 - self.problem.bound) ** 2
-        most = MOST_NARROW_STARTS if narrow else MOST_STARTS
-        least = 1 + (work < SECOND_START_BELOW)
+        plain = self.problem.plain
+        budget = (
+            STARTS_BUDGET * self.method.effort * ((1 - self.problem.bound) ** 2 if plain else 1)
+        )
+        most = MOST_NARROW_STARTS if narrow or not plain else MOST_STARTS
+        least = 1 + (work < SECOND_START_BELOW) if plain else len(SCATTER)
         count = self.method.starts or int(np.clip(budget // work, least, most))
         sizes = np.resize(SCATTER, count) + (1.0 if fixed else 0.0)
         return self._descend(blocks, encoder, decoder, sizes, fixed)
@@ -205,7 +230,11 @@ class Search:
         problem = self.problem
         decoders = len(decoder) // problem.span
         work = self._work(blocks, decoders)
-        single = work > SINGLE_PRECISION_ABOVE and 1 - problem.bound > SINGLE_PRECISION_LOSS
+        single = (
+            work > SINGLE_PRECISION_ABOVE
+            and 1 - problem.bound > SINGLE_PRECISION_LOSS
+            and not problem.noise
+        )
         dtype, noise = (np.complex64, SINGLE_NOISE) if single else (np.complex128, DOUBLE_NOISE)
         memory = MEMORY if encoder.size < SHORT_MEMORY_FROM else SHORT_MEMORY
         size = (
@@ -216,7 +245,9 @@ class Search:
         limit = int(np.clip(self.method.effort * RUN_BUDGET / work, LEAST_STEPS, most))
 
         with serial_blas(work * len(sizes) < SERIAL_BELOW):
-            gradients = objective.gradients(problem.terms, blocks, decoders, self.device, dtype)
+            gradients = objective.gradients(
+                problem.terms, blocks, decoders, self.device, dtype, problem.noise
+            )
             surface = Surface(gradients, encoder, decoder, fixed, self.device, dtype)
             scales = self._scales(blocks, encoder, decoder, fixed, 100 * noise)
             given = surface.point([encoder[None], decoder[None]], scales)
@@ -237,7 +268,10 @@ class Search:
         """Column scales that even out the curvature, which follows each column's weight."""
         spectrum, m = self.problem.spectrum, self.problem.latent
         inputs = np.concatenate([spectrum[:m], spectrum[m:] * spectrum[0]])
-        if fixed == "encoder":
+        if self.problem.noise:
+            # The start says little of which latent states the optimum will use.
+            inputs, latent = spectrum, np.full(decoder.shape[1], 1 / decoder.shape[1])
+        elif fixed == "encoder":
             latent = (abs(encoder) ** 2 @ spectrum).reshape(blocks[0][0], m).sum(axis=0)
         else:
             latent = np.resize(spectrum, len(decoder)) @ abs(decoder) ** 2

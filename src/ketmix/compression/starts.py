@@ -4,7 +4,8 @@ import numpy as np
 
 from ketmix.compression.objective import Blocks, row_ranges
 from ketmix.compression.problem import Problem
-from ketmix.core.linalg import dagger, eigh_descending, ginibre
+from ketmix.core.channel import minimal_kraus
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, nearest_isometry
 
 TIE_BREAK = 1e-14
 """Just above the rounding in Y_P, so that it decides only where Y_P cannot."""
@@ -47,6 +48,13 @@ def keep_and_reset(
     encoder[:m, :m] = dagger(decoder[:m])
     encoder[m + np.argsort(heights[m:], kind="stable")[: s - m], np.arange(m, s)] = 1
     return encoder, decoder
+
+
+def stacked(kraus: np.ndarray, count: int) -> np.ndarray:
+    """The isometry of `count` operators nearest to these, of which it keeps the largest."""
+    kept = minimal_kraus(kraus)[:count]
+    padded = np.pad(kept, ((0, count - len(kept)), (0, 0), (0, 0)))
+    return nearest_isometry(padded.reshape(-1, kraus.shape[2]))
 
 
 def scatter(isometry: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from ketmix.compression.api import compress
+from ketmix.compression.memory import as_memory
 from ketmix.compression.result import Compression
 from ketmix.compression.solver import Solver
+from ketmix.compression.targets import with_targets
 from ketmix.compression.training import Training
 from ketmix.core import checks
 from ketmix.core.checks import Progress
@@ -71,7 +73,10 @@ class Compress(Task):
     encoder_ancillas: int | None = None
     decoder_ancillas: int | None = None
     architecture: str | None = None
+    noise: str | None = None
+    targets: Any = None
     test: Any = None
+    test_targets: Any = None
     sheet: str | None = None
     columns: dict[str, str] | None = None
     method: str = "solver"
@@ -93,7 +98,14 @@ class Compress(Task):
             raise ValueError(
                 f"the test states have dimension {test.dim}; the others have {states.dim}"
             )
-        return replace(self, states=states, test=test)
+        if (self.test_targets is None) != (self.test is None or self.targets is None):
+            raise ValueError("test_targets (--test-targets) goes with both targets and test states")
+        as_memory(self.noise, self.k)
+        targets, test_targets = (
+            None if name is None else source(name, None, False)
+            for name in (self.targets, self.test_targets)
+        )
+        return replace(self, states=states, test=test, targets=targets, test_targets=test_targets)
 
     def run(self, progress: Progress = None) -> Compression:
         methods: dict[str, Solver | Training] = {
@@ -108,6 +120,8 @@ class Compress(Task):
             self.encoder_ancillas,
             self.decoder_ancillas,
             self.seed,
+            noise=self.noise,
+            targets=self.targets,
             architecture=self.architecture,
             method=methods[checks.choice("method", self.method, methods)],
             cross_validate=self.test is None,
@@ -115,8 +129,13 @@ class Compress(Task):
             progress=progress,
         )
 
+    @property
+    def scored(self) -> Any:
+        """The test states, with their targets."""
+        return None if self.test is None else with_targets("test", self.test, self.test_targets)
+
     def summary(self, result: Compression) -> Summary:
-        return summarize(result, test=self.test)
+        return summarize(result, test=self.scored)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

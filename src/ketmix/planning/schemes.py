@@ -12,15 +12,18 @@ from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import dagger, factorize, ginibre, normalize
 from ketmix.core.measurement import as_bases, as_povm
 from ketmix.core.states import MatrixLike, plain
+from ketmix.measurements.best import BestMeasurement, best_measurement
 from ketmix.measurements.designs import DESIGNS
 from ketmix.measurements.pretty_good import PrettyGoodMeasurement
 
-NAMES = ("haar", *DESIGNS, "pgm")
+NAMES = ("haar", *DESIGNS, "pgm", "best")
 GROUP = 50
 """Outcomes whose probabilities are multiplied before a logarithm is taken."""
 OUTCOMES_AT_ONCE = 1024
 """The most distinct effects in a `Record`, which bounds the memory of an update."""
-MeasurementLike: TypeAlias = str | MatrixLike | Sequence[MatrixLike] | PrettyGoodMeasurement
+MeasurementLike: TypeAlias = (
+    str | MatrixLike | Sequence[MatrixLike] | PrettyGoodMeasurement | BestMeasurement
+)
 """One of `NAMES`, (count, d, d) unitaries whose columns are bases, or POVM elements."""
 
 
@@ -103,11 +106,14 @@ def as_scheme(measurement: MeasurementLike, prior: Ensemble | None, d: int) -> S
         name = checks.choice("measurement", measurement, NAMES)
         if name == "haar":
             return HaarBases()
-        if name != "pgm":
+        if name in DESIGNS:
             return FixedOutcomes(DESIGNS[name](d).mT.reshape(-1, 1, d), name)
         if prior is None:
-            raise ValueError("measurement 'pgm' needs a finite prior (--size on the command line)")
-        return FixedOutcomes(PrettyGoodMeasurement(prior).factors, name)
+            raise ValueError(
+                f"measurement {name!r} needs a finite prior (--size on the command line)"
+            )
+        make = PrettyGoodMeasurement if name == "pgm" else best_measurement
+        return FixedOutcomes(make(prior).factors, name)
     given: Any = getattr(measurement, "elements", measurement)
     array = checks.finite_array(
         "measurement",

@@ -198,7 +198,8 @@ def average_fidelity(
 
     prior: an `Ensemble`; or, with `dim`, the continuous "haar", "hilbert-schmidt" or "bures".
     measurement: "haar", "pauli-group", "2-design", "mub", "clifford" or "local-pauli" for a random
-        basis on each copy; "pgm"; a list of unitaries, whose columns are the bases; or a POVM.
+        basis on each copy; "pgm" or "best" for the prior's pretty good or least-error
+        measurement; a list of unitaries, whose columns are the bases; or a POVM.
     estimator: the posterior "mean", or the "optimal" state for the posterior's fidelity.
     batch_size: experiments that a thread takes at a time. It never changes the result.
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from ketmix.certificates.certify import certify
 from ketmix.compression.api import compress, with_held_out
+from ketmix.compression.memory import NoiseLike
 from ketmix.compression.problem import pose
 from ketmix.compression.result import Compression
 from ketmix.compression.solver import Solver
+from ketmix.compression.targets import with_targets
 from ketmix.compression.training import Training
 from ketmix.core import checks
 from ketmix.core.checks import Progress, Seed
@@ -169,6 +171,8 @@ def narrowest(
     tolerance: float = 1e-4,
     rng: Seed = None,
     *,
+    noise: NoiseLike | None = None,
+    targets: SourceLike | None = None,
     prove: bool = False,
     method: Solver | Training | None = None,
     cross_validate: bool = True,
@@ -186,10 +190,16 @@ def narrowest(
     >>> result.encoder_ancillas, result.decoder_ancillas
     (0, 1)
     """
-    source = as_source("source", source)
+    source = with_targets("source", source, targets)
     rng, origin = seeded("narrowest", rng)
+    if prove and (noise is not None or targets is not None):
+        raise ValueError("prove needs certificates, which hold only without noise and targets")
+    if checks.integer("k", k, 1) >= (n := checks.qubits("source", source.dim)):
+        raise ValueError(f"k was {k}; the grid of ancillas is for k less than n = {n}")
     tolerance = checks.number("tolerance", tolerance, 0, 1)
-    fit = partial(compress, source, rng=rng, method=method, cross_validate=False, device=device)
+    fit = partial(
+        compress, source, rng=rng, method=method, cross_validate=False, device=device, noise=noise
+    )
     widest = fit(k, progress=progress)
     n, k = widest.architecture.n, widest.k
     best: dict[tuple[int, int], Compression] = {}
