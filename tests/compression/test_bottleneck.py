@@ -239,5 +239,5 @@ def test_a_sweep_over_noise(tmp_path):
         "k": 1,
         "noise": ["depolarizing:0.1", "depolarizing:0.3"],
     }
-    rows = km.sweep(plan, tmp_path, workers=1).rows
+    rows = km.sweep(plan, tmp_path, workers=1).table
     assert [row["fidelity"] for row in rows] == pytest.approx([0.95, 0.85])

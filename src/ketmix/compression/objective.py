@@ -222,11 +222,8 @@ def gradients(
 ) -> Gradients:
     """Whichever way to the gradients is cheaper, with its data on `device`."""
     vectors = sum(term.before.shape[0] * term.before.shape[1] for term in terms)
-    s, (encoders, m), actions = (
-        terms[0].before.shape[-1],
-        blocks[0],
-        noise and noise.actions(device),
-    )
+    s, (encoders, m) = terms[0].before.shape[-1], blocks[0]
+    actions = noise.actions(device) if noise else None
     from_states, from_moment = (
         noisy_work(terms, encoders, decoders, noise)
         if noise
@@ -257,7 +254,7 @@ def term_fidelities(
     """The fidelity that each of a term's states gets, before its weight."""
     count, d, m = decoder.shape
     wide = decoder.kraus.swapaxes(0, 1).reshape(d, count * m)
-    values, actions = [], noise and noise.actions(Device())
+    values, actions = [], noise.actions(Device()) if noise else None
     for piece in chunks([term], 4 * d + count * m, m if noise else 0):
         outputs = piece.before if piece.after is None else piece.after
         wanted = (outputs.reshape(-1, d).conj() @ wide).reshape(*outputs.shape[:2], count, m)

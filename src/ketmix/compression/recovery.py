@@ -48,9 +48,8 @@ class Recovery(Compression, kind="recovery"):
         if self.encoder.shape[1:] != (2**k, 2**n) or k >= n:
             raise ValueError(f"{self.encoder!r} is no encoder from qubits to fewer qubits")
         parts = {part.name: getattr(self, part.name) for part in fields(Compression)}
-        return Compression(
-            **parts | {"upper_bound": max(pose(self.source, 2**k).bound, self.fidelity)}
-        )
+        parts["upper_bound"] = max(pose(self.source, 2**k).bound, self.fidelity)
+        return Compression(**parts)
 
     def figures(self) -> dict[str, Any]:
         return super().figures() | {"petz_fidelity": self.petz_fidelity}

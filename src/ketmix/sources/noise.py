@@ -50,7 +50,7 @@ def damping(gamma: float) -> Channel:
     array([0.1, 0.9])
     """
     gamma = checks.number("gamma", gamma, 0, 1)
-    return Channel(np.sqrt([[[1, 0], [0, 1 - gamma]], [[0, gamma], [0, 0]]]))
+    return Channel(np.array([[[1, 0], [0, 1 - gamma]], [[0, gamma], [0, 0]]]) ** 0.5)
 
 
 def erasure(p: float) -> Channel:
