@@ -232,6 +232,18 @@ def test_the_best_measurement_in_a_study(rng):
     assert named.mean != km.average_fidelity(prior, "pgm", 2, 64, rng=0).mean
 
 
+def test_targets_are_never_dropped_or_counted_as_states(tmp_path):
+    result = km.compress(np.eye(4)[:2], 1, targets=np.eye(4)[2:], rng=0)
+    assert result.span == 2
+    km.save(result, tmp_path / "r.npz")
+    with pytest.raises(ValueError, match="has targets"):
+        km.read_states(tmp_path / "r.npz")
+    with pytest.raises(ValueError, match="own upper_bound"):
+        km.certify(result.source, 1)
+    with pytest.raises(ValueError, match="weights of its own"):
+        km.compress(np.eye(4)[:2], 1, targets=km.Ensemble(np.eye(4)[2:], [1, 3]))
+
+
 def test_a_sweep_over_noise(tmp_path):
     plan = {
         "task": "compress",

@@ -326,6 +326,7 @@ def _result(
     encoder, decoder = pair
     fidelity = objective.average_fidelity(source.terms, encoder, decoder, problem.noise)
     bound = _checked_bound(problem.bound, fidelity)
+    span = problem.rank if problem.targets is None else int(np.linalg.matrix_rank(source.root))
     return Compression(
         source,
         shape,
@@ -333,7 +334,7 @@ def _result(
         decoder,
         fidelity,
         bound,
-        problem.rank,
+        span,
         stop,
         steps,
         origin=origin,

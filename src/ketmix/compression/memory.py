@@ -111,7 +111,7 @@ def as_memory(noise: NoiseLike | None, k: int) -> Memory | None:
         sites, label = sites * k, f"{label} on each qubit"
     elif inputs != ([2] * k if several else [2**k]):
         raise ValueError(
-            f"noise was {label}; it must be a channel on one qubit or on all k = {k}, "
+            f"noise was {label or noise}; it must be a channel on one qubit or on all k = {k}, "
             f"or a list of {k} channels on one qubit"
         )
     memory = noise if isinstance(noise, Memory) and inputs != [2] else Memory(sites, label)

@@ -42,6 +42,11 @@ class Recovery(Compression, kind="recovery"):
     def isometric_guarantee(self) -> None:
         return None
 
+    @property
+    def small_sample(self) -> bool:
+        """No encoder is fitted."""
+        return False
+
     def as_compression(self) -> Compression:
         """The same pair, under the bound for any encoder."""
         n, k = self.architecture.n, self.k
@@ -62,7 +67,8 @@ class Recovery(Compression, kind="recovery"):
 
     def rows(self) -> list[tuple[str, str]]:
         petz = self.petz_fidelity
-        return super().rows() + ([] if petz is None else [("Petz map", f"{petz:.9f}")])
+        rows = [row for row in super().rows() if row[0] != "ancillas"]
+        return rows + ([] if petz is None else [("Petz map", f"{petz:.9f}")])
 
     def to_record(self) -> dict[str, Any]:
         return super().to_record() | {"petz_fidelity": self.petz_fidelity}

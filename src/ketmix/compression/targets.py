@@ -59,5 +59,7 @@ def with_targets(name: str, source: SourceLike, targets: SourceLike | None) -> S
         raise ValueError("targets has a mixed state; each target must be a ket")
     if kets.dim != states.dim or len(kets) != len(states):
         raise ValueError(f"targets was {kets!r}; it must have a ket for each of the {states!r}")
+    if np.ptp(kets.weights) > 1e-12 and not close(kets.weights, states.weights):
+        raise ValueError("targets has weights of its own; give the weights with the states")
     rows = kets.states if kets.states.ndim == 2 else np.linalg.eigh(kets.states)[1][..., -1]
     return Targeted.of(states, rows)

@@ -130,6 +130,11 @@ def _from_arrays(path: PathLike) -> Numbers:
         saved = load(path)
         if not isinstance(source := getattr(saved, "source", saved), Ensemble):
             raise ValueError(f"this is a saved {type(saved).__name__}, not a file of states")
+        if getattr(source, "targets", None) is not None:
+            raise ValueError(
+                "this result has targets, which would be lost; give the files of its states and "
+                "targets to compress or narrowest"
+            )
         return Numbers(source.states, source.weights, source.reading)
     weights = arrays.pop("weights", None)
     if "states" not in arrays and len(arrays) != 1:

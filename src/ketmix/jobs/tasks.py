@@ -99,7 +99,9 @@ class Compress(Task):
                 f"the test states have dimension {test.dim}; the others have {states.dim}"
             )
         if (self.test_targets is None) != (self.test is None or self.targets is None):
-            raise ValueError("test_targets (--test-targets) goes with both targets and test states")
+            raise ValueError(
+                "give test_targets (--test-targets) if, and only if, you give both targets and test"
+            )
         as_memory(self.noise, self.k)
         targets, test_targets = (
             None if name is None else source(name, None, False)
