@@ -81,6 +81,7 @@ PARTS = {
         row("Ising", 12, 2, 64, 3),
     ],
     "sixteen": lambda: row("Ising", 16, 2, 88, 1),
+    "fewer": lambda: [row("Ising", 12, 2, 51, 3), row("Ising", 16, 2, 70, 1)],
     "twenty": lambda: row("Ising", 20, 2, 112, 1),
     "growing": growing,
     "noise": noise,

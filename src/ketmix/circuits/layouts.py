@@ -11,7 +11,7 @@ TEMPERATURE = 0.15
 """A move that raises the log of the lost weight by x is taken with probability exp(-x / this).
 On the six-spin chain that loses several times less than taking only gains, or than restarts."""
 PLATEAU = 20
-"""After so many moves that tie, to 1%, and none that gains, the walk starts from a random circuit."""
+"""After so many moves that tie, to 1%, and none that gains, the walk starts afresh at random."""
 
 
 class Mover:
