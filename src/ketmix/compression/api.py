@@ -303,12 +303,11 @@ def _channels(
 ) -> list[Channel]:
     """The solution's pair, turned so that the first latent state is the best one to reset to."""
     decoder = solution.decoder.reshape(-1, problem.span, problem.received).copy()
-    if problem.noise:
-        lifted = Channel(problem.basis @ Channel(decoder).minimal(UNUSED_WEIGHT).kraus)
-        return [_encoder(problem, shape, solution, np.eye(1)), lifted]
-    height = solution.blocks[-1][1] if turn else 1
-    frame = _latent_frame(problem, decoder[..., :height])
-    decoder[..., :height] = decoder[..., :height] @ frame
+    frame = np.eye(1)
+    if not problem.noise:  # Noise fixes the latent basis.
+        height = solution.blocks[-1][1] if turn else 1
+        frame = _latent_frame(problem, decoder[..., :height])
+        decoder[..., :height] = decoder[..., :height] @ frame
     lifted = Channel(problem.basis @ Channel(decoder).minimal(UNUSED_WEIGHT).kraus)
     return [_encoder(problem, shape, solution, frame), lifted]
 

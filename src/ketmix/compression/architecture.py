@@ -47,6 +47,10 @@ class Architecture(Recordable, kind="architecture"):
     def decoder_operators(self) -> int:
         return 2 ** (self.k + self.decoder_ancillas - self.n)
 
+    def decoder_operators_for(self, received: int) -> int:
+        """The same for an input of this dimension, whose further levels count as ancillas."""
+        return self.decoder_operators * -(-received // 2**self.k)
+
     def to_record(self) -> dict[str, Any]:
         return {
             "qubits": self.n,

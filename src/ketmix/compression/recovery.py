@@ -5,14 +5,14 @@ Any Y with I (x) Y^T >= R proves F <= tr Y for every decoder, since sum_i D_i^da
 (Fletcher, Shor and Win, Phys. Rev. A 75, 012338, 2007).
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ketmix.compression import objective
 from ketmix.compression.problem import Problem, pose
-from ketmix.compression.result import Compression
+from ketmix.compression.result import Compression, parts_of
 from ketmix.core.arrays import Device
 from ketmix.core.channel import Channel
 from ketmix.core.fields import Fields
@@ -52,7 +52,7 @@ class Recovery(Compression, kind="recovery"):
         n, k = self.architecture.n, self.k
         if self.encoder.shape[1:] != (2**k, 2**n) or k >= n:
             raise ValueError(f"{self.encoder!r} is no encoder from qubits to fewer qubits")
-        parts = {part.name: getattr(self, part.name) for part in fields(Compression)}
+        parts = parts_of(self)
         parts["upper_bound"] = max(pose(self.source, 2**k).bound, self.fidelity)
         return Compression(**parts)
 

@@ -1,6 +1,6 @@
 """What `compress` returns."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -382,7 +382,7 @@ class Compression(Result, Recordable, kind="compression", version=2, upgrades=[_
             f"the source and channels do not have the dimensions of the architecture {shape}",
         )
         # The channels of circuits may have more operators, from measured ancillas.
-        most = shape.decoder_operators * -(-received // m)
+        most = shape.decoder_operators_for(received)
         within = encoder[0] <= shape.encoder_operators and decoder[0] <= most
         fields.require(
             within or self.stop is Stop.CONSTRUCTED,
@@ -403,3 +403,8 @@ class Compression(Result, Recordable, kind="compression", version=2, upgrades=[_
             fields.require(
                 close(self.fidelity, found), f"{claim} is not that of the channels, {found:.9f}"
             )
+
+
+def parts_of(result: Compression) -> dict[str, Any]:
+    """The fields that `result` has as a `Compression`, without those of a subclass."""
+    return {part.name: getattr(result, part.name) for part in fields(Compression)}

@@ -160,7 +160,7 @@ class Search:
         """
         s, m, received = self.problem.span, self.problem.latent, self.problem.received
         blocks = ((min(self.architecture.encoder_operators, s), m),)
-        decoders = min(self.architecture.decoder_operators * -(-received // m), received)
+        decoders = min(self.architecture.decoder_operators_for(received), received)
         if (work := self._work(blocks, decoders)) > NOISY_STEP_LIMIT * self.method.effort:
             raise checks.TooLargeError(
                 f"a step through this noise takes {work:.0e} multiplications and the limit is "

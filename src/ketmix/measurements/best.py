@@ -21,7 +21,7 @@ from ketmix.core.origin import Origin
 from ketmix.core.printing import decimals, fidelity_text, rounded_up
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, attributes
-from ketmix.measurements.pretty_good import SUPPORT, PrettyGoodMeasurement
+from ketmix.measurements.pretty_good import SUPPORT, PrettyGoodMeasurement, success
 from ketmix.numerics.ascent import certified
 
 MOST_STEPS, WORK = 20_000, 1e12
@@ -58,8 +58,7 @@ class BestMeasurement(Result, Recordable, kind="best measurement"):
     @property
     def success_probability(self) -> float:
         """sum_x p_x tr(M_x rho_x)."""
-        overlaps = abs(self.factors @ dagger(self.ensemble.factors)) ** 2
-        return min(float(self.ensemble.weights @ overlaps.sum(axis=(1, 2))), 1.0)
+        return success(self.factors, self.ensemble)
 
     @cached_property
     def pretty_good_probability(self) -> float:

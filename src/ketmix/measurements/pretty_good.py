@@ -24,6 +24,12 @@ def _polar(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return left[:, :rank] @ right[:rank], right[rank:]
 
 
+def success(factors: np.ndarray, ensemble: Ensemble) -> float:
+    """sum_x p_x tr(E_x rho_x), for elements E_x that are the `gram` of `factors`."""
+    overlaps = abs(factors @ dagger(ensemble.factors)) ** 2
+    return min(float(ensemble.weights @ overlaps.sum(axis=(1, 2))), 1.0)
+
+
 class PrettyGoodMeasurement:
     """E_x = p_x rho^(-1/2) rho_x rho^(-1/2), with rho the average state.
 
@@ -60,8 +66,7 @@ class PrettyGoodMeasurement:
     @property
     def success_probability(self) -> float:
         """How often the outcome names the state that was sent: sum_x p_x tr(E_x rho_x)."""
-        overlaps = abs(self.factors @ dagger(self.ensemble.factors)) ** 2
-        return min(float(self.ensemble.weights @ overlaps.sum(axis=(1, 2))), 1.0)
+        return success(self.factors, self.ensemble)
 
     def naive_estimate(self, outcome: int) -> np.ndarray:
         """The state that the outcome names, (d, d)."""

@@ -87,11 +87,7 @@ def fidelity_against_cnots(
     curves: list[tuple[Any, Any, dict[str, Any]]] = [
         (cnots, [last.optimum] * len(cnots), _LIMIT | {"label": "any CNOT count"}),
         (cnots, [points[count] for count in cnots], _ACHIEVED | {"markersize": 4}),
-        (
-            cnots,
-            [last.baseline] * len(cnots),
-            {"color": "C3", "linestyle": ":", "marker": "_", "label": "sending nothing"},
-        ),
+        (cnots, [last.baseline] * len(cnots), _BASELINE),
     ]
     if test is not None:
         curves.append((chosen, [pair.score(test) for pair in several], _TEST))

@@ -1,6 +1,6 @@
 """The fewest ancillas, and the fewest latent qubits, that will do."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from ketmix.certificates.certify import certify
 from ketmix.compression.api import compress, with_held_out
 from ketmix.compression.memory import NoiseLike
 from ketmix.compression.problem import pose
-from ketmix.compression.result import Compression
+from ketmix.compression.result import Compression, parts_of
 from ketmix.compression.solver import Solver
 from ketmix.compression.targets import with_targets
 from ketmix.compression.training import Training
@@ -24,10 +24,6 @@ from ketmix.core.printing import fidelity_text
 REACHES, NOT_FOUND, RULED_OUT = "reaches", "not found", "ruled out"
 SAME_FIDELITY = 1e-12
 """Fidelities this close differ only by rounding."""
-
-
-def _parts(result: Compression) -> dict[str, Any]:
-    return {part.name: getattr(result, part.name) for part in fields(Compression)}
 
 
 def _achieved_and_bounds(record: Fields, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +94,7 @@ class Narrowest(Compression, kind="narrowest"):
 
     def to_record(self) -> dict[str, Any]:
         return {
-            "compression": Compression(**_parts(self)),
+            "compression": Compression(**parts_of(self)),
             "achieved": self.grid,
             "bounds": self.bounds,
             "tolerance": self.tolerance,
@@ -109,7 +105,7 @@ class Narrowest(Compression, kind="narrowest"):
         result = fields.part("compression", Compression)
         grid, bounds = _achieved_and_bounds(fields, [result.k + 1] * 2)
         return cls(
-            **_parts(result), grid=grid, bounds=bounds, tolerance=fields.fraction("tolerance")
+            **parts_of(result), grid=grid, bounds=bounds, tolerance=fields.fraction("tolerance")
         )
 
 
@@ -152,7 +148,7 @@ class Smallest(Compression, kind="smallest k"):
 
     def to_record(self) -> dict[str, Any]:
         return {
-            "compression": Compression(**_parts(self)),
+            "compression": Compression(**parts_of(self)),
             "achieved": self.tried,
             "bounds": self.bounds,
             "goal": self.goal,
@@ -162,7 +158,7 @@ class Smallest(Compression, kind="smallest k"):
     def from_record(cls, fields: Fields) -> Self:
         result = fields.part("compression", Compression)
         tried, bounds = _achieved_and_bounds(fields, [result.k])
-        return cls(**_parts(result), tried=tried, bounds=bounds, goal=fields.fraction("goal"))
+        return cls(**parts_of(result), tried=tried, bounds=bounds, goal=fields.fraction("goal"))
 
 
 def narrowest(
@@ -227,7 +223,7 @@ def narrowest(
     )
     if cross_validate:
         result = with_held_out(result, rng, method, device, progress)
-    return Narrowest(**_parts(result), grid=grid, bounds=bounds, tolerance=tolerance)
+    return Narrowest(**parts_of(result), grid=grid, bounds=bounds, tolerance=tolerance)
 
 
 def smallest_k(
@@ -271,7 +267,7 @@ def smallest_k(
             result = replace(result, origin=origin)
             if cross_validate:
                 result = with_held_out(result, rng, method, device, progress)
-            return Smallest(**_parts(result), tried=tried[:k], bounds=bounds[:k], goal=goal)
+            return Smallest(**parts_of(result), tried=tried[:k], bounds=bounds[:k], goal=goal)
         if prove:
             bounds[k - 1] = certify(source, k, progress=progress).upper_bound
     found = f"; the best found is {tried.max():.6f}" if tried.any() else ""
