@@ -13,7 +13,7 @@ from ketmix.jobs.names import find_measurement
 from ketmix.jobs.tasks import Simulate
 from ketmix.planning import schemes
 from ketmix.plot import fidelity_against_copies
-from ketmix.plot.estimation import AGAINST_COPIES
+from ketmix.plot.studies import AGAINST_COPIES
 from ketmix.reporting.summaries import summarize
 from ketmix.sources.random import KINDS
 

@@ -14,7 +14,7 @@ from ketmix.papers.exhibit import Exhibit, Finished, Protocol, Rows
 from ketmix.planning import limits
 from ketmix.planning.study import OFTEN_IDENTIFIED
 from ketmix.plot.canvas import Plot, canvas
-from ketmix.plot.estimation import LEMMA_1, LEMMA_2, MARKERS, draw_studies
+from ketmix.plot.studies import LEMMA_1, LEMMA_2, MARKERS, draw_studies
 from ketmix.sources.random import random_states
 
 PRIORS = ("haar", "hilbert-schmidt", "mixed-rank")

@@ -8,8 +8,9 @@ from ketmix.plot.compression import (
     learning_curves,
     state_fidelities,
 )
-from ketmix.plot.estimation import density_matrix, distribution, fidelity_against_copies
+from ketmix.plot.estimation import density_matrix, distribution
 from ketmix.plot.registry import plots as plots
+from ketmix.plot.studies import fidelity_against_copies
 
 __all__ = [
     "ancilla_grid",
