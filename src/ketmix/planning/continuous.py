@@ -4,11 +4,10 @@ import numpy as np
 
 from ketmix.core import metrics
 from ketmix.core.arrays import Device
-from ketmix.core.linalg import gram, unpack
+from ketmix.core.linalg import unpack
+from ketmix.planning.likeliest import ROUGH, likelihood_of
 from ketmix.planning.optimal import best_guess
 from ketmix.planning.schemes import Record
-from ketmix.tomography.grid import Grid
-from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import maximize
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.sampler import sample
@@ -18,27 +17,21 @@ def sampled_fidelity(
     kind: str,
     records: list[Record],
     experiment: int,
-    estimator: str,
+    estimator: str | np.ndarray,
     rng: np.random.Generator,
     device: Device,
 ) -> tuple[float, bool]:
-    """An experiment's posterior expected fidelity, and whether the sampler converged."""
-    effects = np.concatenate(
-        [gram(r.effects[experiment] if r.counts is None else r.effects) for r in records]
-    )
-    seen = np.concatenate(
-        [np.ones(r.effects.shape[1]) if r.counts is None else r.counts[experiment] for r in records]
-    )
-    effects, seen, d = effects[seen > 0], seen[seen > 0], effects.shape[-1]
-    # The outcomes that did not occur matter only through their sum.
-    povms = np.stack([effects, np.eye(d) - effects], axis=1)
-    counts = np.outer(seen, [1, 0])
-    data = Grid((povms,), counts, np.outer(seen, [1, 1]), 0 * counts, True, (d,))
-    likelihood = Likelihood(data, device)
-    draws, diagnostics = sample(likelihood, Prior(kind), maximize(likelihood, 0.1)[0], rng)
+    """An experiment's posterior expected fidelity, and whether the sampler converged.
+
+    `estimator` is "mean", "optimal", or every experiment's (d, d) estimate.
+    """
+    likelihood, d = likelihood_of(records, [experiment], device), records[0].effects.shape[-1]
+    draws, diagnostics = sample(likelihood, Prior(kind), maximize(likelihood, ROUGH)[0], rng)
 
     def value(chains: np.ndarray) -> float:
         states = unpack(chains.reshape(-1, d * d))
+        if not isinstance(estimator, str):
+            return float(metrics.fidelities(states, estimator[experiment]).mean())
         guess = states.mean(axis=0)
         if kind == "haar":
             values = np.linalg.eigvalsh(guess)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ketmix.core import bayes, metrics
-from ketmix.core.arrays import Array, Device, to_numpy
+from ketmix.core.arrays import Array, Device, namespace, to_numpy
 from ketmix.core.ensemble import Ensemble
-from ketmix.core.linalg import dagger, pack, packed_gram, psd_power, unpack
+from ketmix.core.linalg import dagger, pack, packed_gram, psd_power, trace, unpack
 from ketmix.planning.optimal import best_guess
 from ketmix.planning.schemes import Record
 
@@ -25,6 +25,11 @@ LEAST_LOG_WEIGHT = -40
 """Weights below e^-40 = 4e-18 of the largest are dropped before they become slow subnormals."""
 GUESS_STEPS = 12
 """Steps from the mean towards the optimal estimate. Stopping short errs towards a low fidelity."""
+
+
+def effective_states(weights: Array) -> np.ndarray:
+    """Each experiment's effective number of states, 1 / sum_a w_a^2."""
+    return 1 / to_numpy(namespace(weights).vecdot(weights, weights))
 
 
 class Particles:
@@ -63,8 +68,17 @@ class Particles:
 
     def weights(self, truths: np.ndarray, records: Iterable[Record]) -> Array:
         """(experiments, states) posterior probabilities, p_a prod_x tr(E_x rho_a) normalised."""
+        return self.normalized(self.updated(self.log_prior(len(truths)), truths, records))
+
+    def log_prior(self, experiments: int) -> Array:
+        return self.device.xp.stack([self._log_prior] * experiments)
+
+    def normalized(self, logs: Array) -> Array:
+        return bayes.normalized(logs, LEAST_LOG_WEIGHT)
+
+    def updated(self, logs: Array, truths: np.ndarray, records: Iterable[Record]) -> Array:
+        """`logs`, with the log-likelihoods added in place, up to a constant for each experiment."""
         xp = self.device.xp
-        logs = xp.stack([self._log_prior] * len(truths))
         for record in records:
             rows = self._rows(truths, record)
             counts = (
@@ -72,21 +86,25 @@ class Particles:
             )
             for index, block in enumerate(self._blocks):
                 chances = rows @ block
+                if not record.shared:
+                    chances = chances.reshape((len(truths), -1, block.shape[1]))
                 if counts is None:
-                    chances = xp.prod(chances.reshape((len(truths), -1, block.shape[1])), axis=1)
+                    chances = xp.prod(chances, axis=1)
                 gains = xp.log(xp.abs(chances) + np.finfo(self.real).tiny)
-                gains = gains if counts is None else counts @ gains
+                if counts is not None:
+                    gains = counts @ gains if record.shared else (counts[:, None] @ gains)[:, 0]
                 logs[:, index * self._step : (index + 1) * self._step] += (
                     2 * gains if self.kets else gains
                 )
-        return bayes.normalized(logs, LEAST_LOG_WEIGHT)
+        return logs
 
     def _rows(self, truths: np.ndarray, record: Record) -> Array:
         """The effects as rows. The truth gives each probability one, so products stay in range."""
         effects = record.effects
         if record.counts is None:
             chances = (abs(effects @ dagger(truths)[:, None]) ** 2).sum(axis=(2, 3), keepdims=True)
-            effects = (effects / np.sqrt(chances)).reshape(-1, *effects.shape[2:])
+            effects = effects / np.sqrt(chances)
+        effects = effects.reshape(-1, *effects.shape[-2:])
         if self.kets:
             return self.device.put(effects[:, 0].conj().astype(self.complex))
         return self.device.put(packed_gram(effects).astype(self.real))
@@ -106,9 +124,25 @@ class Particles:
         means = total.reshape((-1, d, d)) if self.kets else unpack(total)
         return means / xp.linalg.trace(means)[:, None, None]
 
-    def fidelities(self, weights: Array, estimator: str, rng: np.random.Generator) -> np.ndarray:
-        """Each experiment's posterior expected fidelity between the state and the estimate."""
+    def likeliest(self, weights: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """One experiment's `count` likeliest density matrices at most, and their weights."""
+        shares = to_numpy(weights).astype(float)
+        left = np.flatnonzero(shares)
+        left = left[np.argpartition(-shares[left], min(count, len(left)) - 1)[:count]]
+        return self.prior.block(self._order[left]), shares[left]
+
+    def fidelities(
+        self, weights: Array, estimator: str | np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Each experiment's posterior expected fidelity between the state and the estimate.
+
+        `estimator` is "mean", "optimal", or the (experiments, d, d) estimates themselves.
+        """
         xp, estimates = self.device.xp, self.means(weights)
+        if not isinstance(estimator, str):
+            means, estimates, estimator = estimates, self.device.put(estimator), "given"
+            if self.pure:
+                return to_numpy(trace(means @ estimates))
         if self.pure:
             values = xp.linalg.eigvalsh(estimates)
             return to_numpy(values[:, -1] if estimator == "optimal" else xp.sum(values**2, axis=1))

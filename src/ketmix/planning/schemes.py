@@ -15,8 +15,9 @@ from ketmix.core.states import MatrixLike, plain
 from ketmix.measurements.best import BestMeasurement, best_measurement
 from ketmix.measurements.designs import DESIGNS
 from ketmix.measurements.pretty_good import PrettyGoodMeasurement
+from ketmix.measurements.sic import sic_kets
 
-NAMES = ("haar", *DESIGNS, "pgm", "best")
+NAMES = ("haar", "adaptive", *DESIGNS, "sic", "pgm", "best")
 GROUP = 50
 """Outcomes whose probabilities are multiplied before a logarithm is taken."""
 OUTCOMES_AT_ONCE = 1024
@@ -31,12 +32,21 @@ MeasurementLike: TypeAlias = (
 class Record:
     """Outcomes of several experiments, as rows whose `gram` is each observed effect.
 
-    Either `effects` is (experiments, shots, rank, d), or it is (outcomes, rank, d) for all and
-    `counts` is (experiments, outcomes).
+    `effects` is (experiments, outcomes, rank, d), or (outcomes, rank, d) if they are `shared`.
+    `counts` is (experiments, outcomes), or None if each effect was seen once.
     """
 
     effects: np.ndarray
     counts: np.ndarray | None = None
+
+    @property
+    def shared(self) -> bool:
+        return self.effects.ndim == 3
+
+    @property
+    def seen(self) -> np.ndarray:
+        """How often each experiment saw each effect."""
+        return np.ones(self.effects.shape[:2]) if self.counts is None else self.counts
 
 
 class Scheme(ABC):
@@ -49,7 +59,7 @@ class Scheme(ABC):
         """Outcomes for each true state, given as (experiments, rank, d) factors."""
 
 
-def _groups(shots: int) -> Iterator[slice]:
+def groups(shots: int) -> Iterator[slice]:
     return (slice(start, min(start + GROUP, shots)) for start in range(0, shots, GROUP))
 
 
@@ -65,7 +75,7 @@ class HaarBases(Scheme):
     def measure(self, truths: np.ndarray, shots: int, rng: np.random.Generator) -> Iterator[Record]:
         count, _, d = truths.shape
         ladder = np.vecdot(truths, truths).real.cumsum(axis=1)[:, None]
-        for group in _groups(shots):
+        for group in groups(shots):
             shape = (count, group.stop - group.start, 1)
             picks = (ladder < rng.random(shape) * ladder[..., -1:]).sum(axis=-1)
             axes = normalize(truths[np.arange(count)[:, None], picks])
@@ -96,16 +106,18 @@ class FixedOutcomes(Scheme):
                 yield Record(self.factors[part], counts[:, part])
             return
         drawn = np.array([rng.choice(outcomes, shots, p=row) for row in chances])
-        for group in _groups(shots):
+        for group in groups(shots):
             yield Record(self.factors[drawn[:, group]])
 
 
 def as_scheme(measurement: MeasurementLike, prior: Ensemble | None, d: int) -> Scheme:
-    """The scheme for a name, a list of bases or a POVM. `prior` is None if it is continuous."""
+    """The scheme for bases, a POVM or any name but "adaptive". A continuous `prior` is None."""
     if isinstance(measurement, str):
         name = checks.choice("measurement", measurement, NAMES)
         if name == "haar":
             return HaarBases()
+        if name == "sic":
+            return FixedOutcomes(sic_kets(d)[:, None], name)
         if name in DESIGNS:
             return FixedOutcomes(DESIGNS[name](d).mT.reshape(-1, 1, d), name)
         if prior is None:

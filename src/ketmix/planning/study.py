@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ketmix.core import checks, metrics
-from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas, to_numpy
+from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.fields import Fields
@@ -17,14 +17,16 @@ from ketmix.core.printing import plus_minus
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, Summary, attributes
 from ketmix.measurements.counts import check_size
+from ketmix.planning.adaptive import Adaptive
 from ketmix.planning.continuous import sampled_fidelity
-from ketmix.planning.particles import Particles
+from ketmix.planning.likeliest import likeliest_states
+from ketmix.planning.particles import Particles, effective_states
 from ketmix.planning.schemes import MeasurementLike, Scheme, as_scheme
 from ketmix.sources.exact import Haar
 from ketmix.sources.random import random_states
 
 CONTINUOUS = ("haar", "hilbert-schmidt", "bures")
-ESTIMATORS = ("mean", "optimal")
+ESTIMATORS = ("mean", "optimal", "mle")
 TILE = 16
 """Experiments that share a random stream and a matrix product. Fixed, so that results are too."""
 STAND_INS = 100_000
@@ -45,7 +47,7 @@ class Study(Result, Recordable, kind="study"):
 
     values: (experiments,), the posterior expected fidelity of each one's estimate.
     identified: the share of experiments whose posterior settled on one state of a finite prior.
-    unconverged: experiments, under a continuous prior, whose sampler fell short.
+    unconverged: experiments whose sampler, or whose maximum-likelihood fit, fell short.
     prior_error: the error that the experiments share, from the draws that stand in for a
         continuous prior. `stderr` includes it.
     origin: the method, its version and the seed.
@@ -80,7 +82,7 @@ class Study(Result, Recordable, kind="study"):
 
     @property
     def converged(self) -> bool:
-        """Whether the sampler converged in every experiment that needed it."""
+        """Whether the sampler and the fit converged in every experiment that needed them."""
         return not self.unconverged
 
     @property
@@ -142,8 +144,8 @@ class Study(Result, Recordable, kind="study"):
             )
         if self.unconverged:
             notes.append(
-                f"The sampler fell short in {self.unconverged} experiments. Do not quote "
-                "this figure."
+                f"The sampler{' or the fit' * (self.estimator == 'mle')} fell short in "
+                f"{self.unconverged} experiments. Do not quote this figure."
             )
         return notes
 
@@ -198,9 +200,12 @@ def average_fidelity(
 
     prior: an `Ensemble`; or, with `dim`, the continuous "haar", "hilbert-schmidt" or "bures".
     measurement: "haar", "pauli-group", "2-design", "mub", "clifford" or "local-pauli" for a random
-        basis on each copy; "pgm" or "best" for the prior's pretty good or least-error
-        measurement; a list of unitaries, whose columns are the bases; or a POVM.
-    estimator: the posterior "mean", or the "optimal" state for the posterior's fidelity.
+        basis on each copy; "adaptive" for bases chosen from the posterior so far; "sic" for
+        `sic_povm`; "pgm" or "best" for the prior's pretty good or least-error measurement; a list
+        of unitaries, whose columns are the bases; or a POVM.
+    estimator: the posterior "mean"; the "optimal" state for the posterior's fidelity; or "mle", the
+        density matrix of greatest likelihood, which ignores the prior. A seed gives all three the
+        same outcomes.
     batch_size: experiments that a thread takes at a time. It never changes the result.
 
     >>> study = km.average_fidelity("haar", shots=1, experiments=16, dim=2, rng=0)
@@ -226,7 +231,11 @@ def average_fidelity(
         label = repr(states)
         if dim not in (None, states.dim):
             raise ValueError(f"dim was {dim}; the prior's states have dimension {states.dim}")
-    scheme = as_scheme(measurement, finite, states.dim)
+    scheme = (
+        Adaptive(states.dim, ENOUGH_STAND_INS if kind else 0)
+        if isinstance(measurement, str) and measurement == Adaptive.label
+        else as_scheme(measurement, finite, states.dim)
+    )
     runner = _Runner(
         Particles(states, scheme.rank, shots, place), kind, scheme, shots, estimator, place
     )
@@ -273,7 +282,7 @@ def _prior_error(stand_ins: Ensemble, fidelity: float) -> float:
 class _Runner:
     particles: Particles
     kind: str | None
-    scheme: Scheme
+    scheme: Scheme | Adaptive
     shots: int
     estimator: str
     device: Device
@@ -282,8 +291,8 @@ class _Runner:
         """For `count` experiments: the fidelity, and if it singled out a state or failed.
 
         Drawing the truth first and the outcomes from it has the law of draws from the predictive
-        distribution, as in the estimation paper's Algorithm 1, and makes all the outcomes known
-        before any update.
+        distribution, as in the estimation paper's Algorithm 1. Unless the measurement adapts, that
+        makes all the outcomes known before any update.
         """
         rng, prior = np.random.default_rng(seed), self.particles.prior
         truths = (
@@ -291,19 +300,28 @@ class _Runner:
             if self.kind
             else prior.sample(count, rng)
         ).factors
-        records = self.scheme.measure(truths, self.shots, rng)
-        kept = list(records) if self.kind else []
-        weights = self.particles.weights(truths, kept or records)
-        values = self.particles.fidelities(weights, self.estimator, rng)
-        effective = 1 / to_numpy(self.device.xp.vecdot(weights, weights))
-        failed = np.zeros(count)
+        mle = self.estimator == "mle"
+        if isinstance(self.scheme, Adaptive):
+            kept, weights = self.scheme.measure(self.particles, truths, self.shots, rng)
+        else:
+            records = self.scheme.measure(truths, self.shots, rng)
+            kept = list(records) if self.kind or mle else []
+            weights = self.particles.weights(truths, kept or records)
+        estimator, failed = (
+            likeliest_states(kept, count, prior.dim, self.device)
+            if mle
+            else (self.estimator, np.zeros(count, bool))
+        )
+        values = self.particles.fidelities(weights, estimator, rng)
+        effective = effective_states(weights)
         if not self.kind:
             return np.array([values, effective < 2, failed])
-        # An estimate fits the draws that made it too well. This is Bessel's correction.
-        values = 1 - (1 - values) / (1 - 1 / effective.clip(2))
+        if not mle:
+            # An estimate fits the draws that made it too well. This is Bessel's correction.
+            values = 1 - (1 - values) / (1 - 1 / effective.clip(2))
         for index in np.flatnonzero(effective < ENOUGH_STAND_INS).tolist() if kept else []:
             values[index], converged = sampled_fidelity(
-                self.kind, kept, index, self.estimator, rng, self.device
+                self.kind, kept, index, estimator, rng, self.device
             )
-            failed[index] = not converged
+            failed[index] |= not converged
         return np.array([values, np.zeros(count), failed])
