@@ -13,7 +13,7 @@ from ketmix.jobs.names import find_measurement
 from ketmix.jobs.tasks import Simulate
 from ketmix.planning import schemes
 from ketmix.plot import fidelity_against_copies
-from ketmix.plot.studies import AGAINST_COPIES
+from ketmix.plot.studies import AGAINST_COPIES, INFIDELITY_AGAINST_COPIES
 from ketmix.reporting.summaries import summarize
 from ketmix.sources.random import KINDS
 
@@ -47,8 +47,15 @@ def simulate(
         int, Option(help="The experiments to average over.")
     ] = Simulate.experiments,
     estimator: Annotated[
-        str, Option(help="The posterior mean, or the optimal state for fidelity: mean or optimal.")
+        str,
+        Option(
+            help="The posterior mean, the optimal state for fidelity, or the state of maximum "
+            "likelihood: mean, optimal or mle."
+        ),
     ] = Simulate.estimator,
+    infidelity: Annotated[
+        bool, Option("--infidelity", help="Draw 1 - F on logarithmic axes, in --plot and --report.")
+    ] = False,
     seed: o.Seed = None,
     device: o.Device = "cpu",
     as_json: o.Json = False,
@@ -58,6 +65,8 @@ def simulate(
     force: o.Force = False,
 ) -> None:
     """Find the average fidelity that N copies buy."""
+    if infidelity and not (plot or report):
+        raise ValueError("--infidelity changes the plot, so it needs --plot or --report")
     given = Simulate.from_options(locals())
     names = [
         part
@@ -85,9 +94,14 @@ def simulate(
         "measurement": ", ".join(found),
         "shots": ", ".join(map(str, shots)),
     }
+    caption = INFIDELITY_AGAINST_COPIES if infidelity else AGAINST_COPIES
     outputs.deliver(
         studies,
         summarize(studies),
         options,
-        lambda: {AGAINST_COPIES: fidelity_against_copies(studies, prior == "haar")},
+        lambda: {
+            caption: fidelity_against_copies(
+                studies, prior == "haar" and size is None, infidelity=infidelity
+            )
+        },
     )
