@@ -50,7 +50,7 @@ def tuned_bases(
     sum_ij |D_ij|^2 / 2 (l_i + l_j). So D_ij = G_ij sqrt(l_i + l_j), for Hermitian Gaussian G, is a
     uniformly random direction. The basis that learns most about it is the eigenbasis of its
     symmetric logarithmic derivative, L_ij = 2 D_ij / (l_i + l_j). At I / d that is Haar-random.
-    Each l_i is raised by d / copies, the order of the least that so many copies resolve.
+    Each l_i is raised by d^2 / copies, its share of an infidelity that is of order d^3 / copies.
 
     If the prior is `pure`, two bases in three instead give each vector the overlap 1 / d with the
     leading eigenvector, so that its probability changes to first order with the ket. Those say
@@ -58,7 +58,7 @@ def tuned_bases(
     """
     levels, frame = eigh_descending(estimate)
     d = len(levels)
-    levels, noise = levels.clip(0) + d / (copies + 1), ginibre(rng, count, d, d)
+    levels, noise = levels.clip(0) + d * d / (copies + 1), ginibre(rng, count, d, d)
     bases = np.linalg.eigh((noise + dagger(noise)) / np.sqrt(levels[:, None] + levels))[1]
     if pure:
         unbiased, fourier = np.arange(count) % 3 < 2, np.fft.fft(np.eye(d), norm="ortho")

@@ -128,7 +128,7 @@ class Particles:
         """One experiment's `count` likeliest density matrices at most, and their weights."""
         shares = to_numpy(weights).astype(float)
         left = np.flatnonzero(shares)
-        left = left[np.argpartition(-shares[left], min(count, len(left)) - 1)[:count]]
+        left = np.sort(left[np.argpartition(-shares[left], min(count, len(left)) - 1)[:count]])
         return self.prior.block(self._order[left]), shares[left]
 
     def fidelities(
