@@ -42,17 +42,14 @@ def measured(rng, rho, shots, design):
     return km.Counts.from_pauli(table)
 
 
-def unsampled(counts, rng):
+def unsampled(counts, rng, flawed=True):
     """What `estimate` returns, without the draws. Only `mean` and `std` need those."""
     from ketmix.core.arrays import Device
-    from ketmix.tomography.fit import goodness_of_fit
+    from ketmix.tomography.flaws.fitting import fitted_model
     from ketmix.tomography.grid import Grid
-    from ketmix.tomography.likelihood import Likelihood
-    from ketmix.tomography.maximum import maximize
 
-    likelihood = Likelihood(Grid.of(counts), Device())
-    fit = goodness_of_fit(likelihood, maximize(likelihood, 1e-2)[0])
-    return km.Posterior(counts, None, None, None, fit, None, fit.dispersion**0.5, False)
+    _, _, fit, flaws = fitted_model(counts, Grid.of(counts), Device(), flawed)
+    return km.Posterior(counts, None, None, None, fit, None, fit.dispersion**0.5, False, flaws)
 
 
 def trial(case, analyse=km.estimate):

@@ -38,19 +38,23 @@ from ketmix.measurements.pretty_good import (
     petz_recovery,
     pretty_good_measurement,
 )
+from ketmix.measurements.sic import sic_povm
 from ketmix.papers.reproduce import Reproduction, reproduce
 from ketmix.planning import limits
 from ketmix.planning.finite import FinitePosterior
+from ketmix.planning.plan import plan
+from ketmix.planning.result import Plan
 from ketmix.planning.study import Study, average_fidelity
 from ketmix.reporting.page import report
 from ketmix.reporting.saving import save
 from ketmix.reporting.summaries import summarize
 from ketmix.sizing.narrowest import Narrowest, Smallest, narrowest, smallest_k
 from ketmix.sources import noise
-from ketmix.tomography.api import ConvergenceWarning, estimate
+from ketmix.tomography.api import ConvergenceWarning, estimate, maximum_likelihood
+from ketmix.tomography.entanglement import Entanglement
 from ketmix.tomography.fit import Fit
+from ketmix.tomography.flaws.result import Flaws
 from ketmix.tomography.intervals.estimate import Estimate
-from ketmix.tomography.maximum import maximum_likelihood
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.sampler import Diagnostics
@@ -66,14 +70,17 @@ __all__ = [
     "Counts",
     "Diagnostics",
     "Ensemble",
+    "Entanglement",
     "Estimate",
     "FactoredState",
     "FinitePosterior",
     "Fit",
+    "Flaws",
     "HeldOut",
     "MissingExtraError",
     "Narrowest",
     "Origin",
+    "Plan",
     "Posterior",
     "PrettyGoodMeasurement",
     "Prior",
@@ -108,6 +115,7 @@ __all__ = [
     "narrowest",
     "noise",
     "petz_recovery",
+    "plan",
     "plot",
     "pretty_good_measurement",
     "read_counts",
@@ -116,6 +124,7 @@ __all__ = [
     "report",
     "reproduce",
     "save",
+    "sic_povm",
     "smallest_k",
     "sources",
     "summarize",

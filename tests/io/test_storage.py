@@ -96,14 +96,19 @@ def test_foreign_damaged_and_newer_files_are_named(tmp_path):
         km.load(path)
 
 
+def cells(counts):
+    """What each cell saw, and its chance under one random state, in an order of their own."""
+    grid, state = Grid.of(counts), ref.density(np.random.default_rng(0), counts.dim)
+    chances = grid.born.to_table(grid.born(state[None])[0])
+    table = np.stack([chances, grid.counts, grid.exposure, grid.background], axis=-1)
+    return sorted(table[grid.exposure > 0].round(10).tolist())
+
+
 def test_data_of_format_1_opens_whole():
     counts = km.load(SAVED / "format-1-counts.npz")
     for old, new in zip(counts, samples.counts_of_each_kind(), strict=True):
         assert (repr(old), old.dims, old.reading) == (repr(new), new.dims, None)
-        old, new = Grid.of(old), Grid.of(new)
-        for name in "counts", "exposure", "background":
-            assert np.array_equal(getattr(old, name), getattr(new, name))
-        assert all(map(np.allclose, old.effects, new.effects))
+        assert np.allclose(cells(old), cells(new))
     *sources, channel = km.load(SAVED / "format-1-sources.npz")
     *expected, damping = samples.sources_and_channels()
     for old, new in zip(sources, expected, strict=True):

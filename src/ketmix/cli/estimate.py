@@ -9,6 +9,7 @@ from typer import Argument, Option
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
 from ketmix.core.results import Question
+from ketmix.io.targets import MATRIX
 from ketmix.jobs.tasks import Estimate
 from ketmix.plot import plots
 from ketmix.tomography.priors.prior import PRIOR_NAMES
@@ -22,35 +23,21 @@ def estimate(
     prior: Annotated[
         str, Option(help=f"{', '.join(PRIOR_NAMES)} or a file of states.")
     ] = Estimate.prior,
-    circular: Annotated[
-        str | None, Option(help="What R means in a table: R=H+iV or R=H-iV.")
-    ] = None,
+    observables: o.Observables = None,
+    entanglement: o.Entanglement = False,
+    sites: o.Sites = None,
+    add: o.Add = None,
+    circular: o.Circular = None,
     sheet: o.Sheet = None,
     column: o.Columns = None,
-    shots: Annotated[
-        int | None, Option(help="The shots of each setting, for a table of probabilities.")
-    ] = None,
-    plates: Annotated[
-        str | None,
-        Option(help="The wave plates, in the order that the light meets them: qwp-hwp or hwp-qwp."),
-    ] = None,
-    bases: Annotated[
-        str | None, Option(metavar="FILE", help="The bases that a table's settings name.")
-    ] = None,
-    condition: Annotated[
-        str | None, Option(metavar="BITS", help="The heralding bits of conditional Qiskit data.")
-    ] = None,
-    readout_error: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Confusion matrices, with P(read x | was y) at [x, y]."),
-    ] = None,
-    readout_calibration: Annotated[
-        str | None,
-        Option(metavar="FILE", help="The same as counts, whose shot noise enters the intervals."),
-    ] = None,
-    widen: Annotated[
-        bool, Option(help="Widen the intervals if the counts misfit the model.")
-    ] = True,
+    shots: o.ShotsEach = None,
+    plates: o.Plates = None,
+    bases: o.Bases = None,
+    condition: o.Condition = None,
+    readout_error: o.ReadoutError = None,
+    readout_calibration: o.ReadoutCalibration = None,
+    widen: o.Widen = True,
+    fit_apparatus: o.FitApparatus = True,
     level: o.Level = Estimate.level,
     seed: o.Seed = None,
     device: o.Device = "cpu",
@@ -58,18 +45,13 @@ def estimate(
     out: o.Out = None,
     plot: o.Plot = None,
     report: o.Report = None,
+    matrix: o.Matrix = None,
     force: o.Force = False,
 ) -> None:
     """Estimate a state from counts, with intervals."""
     given = Estimate.from_options(locals() | {"columns": o.column_roles(column)})
-    outputs = Outputs(
-        as_json,
-        out,
-        plot,
-        report,
-        [counts, target, prior, bases, readout_error, readout_calibration],
-        force,
-    )
+    files = [*given.files, target, prior]
+    outputs = Outputs(as_json, out, plot, report, files, force, [(matrix, MATRIX)])
     with progress() as update:
         task = given.loaded()
         posterior = task.run(update)
@@ -78,6 +60,7 @@ def estimate(
     if counts == "example" and not Path(counts).is_file():
         note = "These counts are simulated, from a GHZ state with 5% white noise."
         summary = replace(summary, cautions=[*summary.cautions, note])
+    outputs.write_matrix(matrix, posterior)
     outputs.deliver(
         posterior,
         summary,

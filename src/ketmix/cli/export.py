@@ -18,6 +18,7 @@ from ketmix.compression.result import Compression
 from ketmix.core import checks
 from ketmix.core.results import Question
 from ketmix.io.storage import load
+from ketmix.io.targets import CIRCUIT
 from ketmix.io.writing import is_stream, write_text
 from ketmix.jobs.names import find_source
 from ketmix.plot import plots
@@ -86,7 +87,8 @@ def export(
         else str(out / path.stem if out.is_dir() else out).removesuffix(".qasm")
     )
     files = {role: out if out and is_stream(out) else Path(f"{stem}.{role}.qasm") for role in ROLES}
-    outputs = Outputs(as_json, None, plot, report, [path, test], force, list(files.values()))
+    further = [(file, CIRCUIT) for file in files.values()]
+    outputs = Outputs(as_json, None, plot, report, [path, test], force, further)
     if not isinstance(result := load(path), Compression):
         raise ValueError(
             f"{path} holds a {type(result).__name__}; circuits need a result of 'ketmix compress'"

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ketmix.jobs.names import SOURCE_NAMES, TARGET_NAMES
+from ketmix.jobs.names import SOURCE_NAMES
+from ketmix.measurements.named import TARGET_NAMES
 
 
 def _drawn(seed: int | None) -> int:
@@ -34,7 +35,52 @@ Targets = Annotated[
     str | None, Option(metavar="STATES", help="A ket for each state, to come out in its place.")
 ]
 Target = Annotated[
-    str | None, Option(help=f"For the fidelity: {', '.join(TARGET_NAMES)} or a file with a state.")
+    str | None,
+    Option(
+        help=f"For the fidelity: {', '.join(TARGET_NAMES)}, stabilisers such as XX,-YY, or a file "
+        "with a state or a circuit."
+    ),
+]
+Observables = Annotated[
+    list[str] | None,
+    Option("--observable", metavar="SUM", help='Such as "XX - 0.5 ZI" or "Z0 Z3". Repeatable.'),
+]
+Entanglement = Annotated[
+    bool, Option("--entanglement", help="Test every cut, and for genuine entanglement.")
+]
+Matrix = Annotated[
+    Path | None, Option(metavar="FILE.csv", help="Write the matrix and its errors: CSV or .tex.")
+]
+Sites = Annotated[
+    str | None, Option(metavar="0,2,5-7", help="Only these sites, counted from the left.")
+]
+Plates = Annotated[
+    str | None,
+    Option(help="The wave plates, in the order that the light meets them: qwp-hwp or hwp-qwp."),
+]
+Circular = Annotated[str | None, Option(help="What R means in a table: R=H+iV or R=H-iV.")]
+ShotsEach = Annotated[
+    int | None, Option(help="The shots of each setting, for a table of probabilities.")
+]
+Bases = Annotated[
+    str | None, Option(metavar="FILE", help="The bases that a table's settings name.")
+]
+Condition = Annotated[
+    str | None, Option(metavar="BITS", help="The heralding bits of conditional Qiskit data.")
+]
+Add = Annotated[
+    list[str] | None, Option(metavar="COUNTS", help="Another run on the same state. Repeatable.")
+]
+ReadoutError = Annotated[
+    str | None, Option(metavar="FILE", help="Confusion matrices, with P(read x | was y) at [x, y].")
+]
+ReadoutCalibration = Annotated[
+    str | None,
+    Option(metavar="FILE", help="The same as counts, whose shot noise enters the intervals."),
+]
+Widen = Annotated[bool, Option(help="Widen the intervals if the counts misfit the model.")]
+FitApparatus = Annotated[
+    bool, Option(help="Fit drift, efficiencies and wave-plate errors, if the counts show them.")
 ]
 Level = Annotated[float, Option(help="The probability that an interval holds.")]
 Sheet = Annotated[str | None, Option(help="Which sheet of a workbook to read.")]

@@ -16,8 +16,8 @@ from ketmix.core.results import Summary
 from ketmix.core.version import __version__
 from ketmix.io.ledger import file_hash
 from ketmix.io.storage import save
-from ketmix.io.targets import CIRCUIT, RESULT, Target, check_targets
-from ketmix.io.writing import STANDARD_OUTPUT, redirection
+from ketmix.io.targets import RESULT, Product, Target, check_targets
+from ketmix.io.writing import STANDARD_OUTPUT, redirection, write_text
 from ketmix.jobs.points import describe
 from ketmix.plot.canvas import PLOT, Plot, image_format
 from ketmix.plot.canvas import save as save_image
@@ -62,7 +62,7 @@ def show(
 class Outputs:
     """Where a command's result goes, checked before the work starts.
 
-    `files` are the options that may name an input file, and `circuits` any further outputs.
+    `files` are the options that may name an input file, and `further` any other outputs.
     """
 
     def __init__(
@@ -73,15 +73,14 @@ class Outputs:
         report: Path | None,
         files: Sequence[Any],
         force: bool,
-        circuits: Sequence[Path] = (),
+        further: Sequence[tuple[Path | None, Product]] = (),
     ) -> None:
         self.as_json, self.out, self.plot, self.report = as_json, out, plot, report
         self.files = [Path(name) for name in files if name is not None]
         self.failed = False
         if plot:
             image_format(plot)
-        wanted = [(out, RESULT), (plot, PLOT), (report, PAGE)]
-        wanted += [(path, CIRCUIT) for path in circuits]
+        wanted = [(out, RESULT), (plot, PLOT), (report, PAGE), *further]
         targets = [Target(path, product, force) for path, product in wanted if path]
         check_targets(targets, self.files)
         self.targets = {target.path: target for target in targets}
@@ -103,6 +102,10 @@ class Outputs:
                 writer(path)
                 return True
         return False
+
+    def write_matrix(self, path: Path | None, result: Any) -> None:
+        text = "latex" if path and path.suffix.lower() == ".tex" else "csv"
+        self.write(path, lambda path: write_text(path, getattr(result, text)()))
 
     def deliver(
         self,

@@ -3,7 +3,7 @@
 import importlib
 import math
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -88,6 +88,24 @@ def probabilities(name: str, values: Any, count: int) -> np.ndarray:
         raise ValueError(f"{name} are all zero; at least one must be positive")
     weights /= weights.max()
     return weights / weights.sum()
+
+
+def sites(name: str, values: Any, count: int) -> tuple[int, ...]:
+    """One or more different sites out of `count`, in the order given."""
+    given = sorted(values) if isinstance(values, set | frozenset) else np.ravel(values).tolist()
+    found = tuple(integer(f"a site in {name}", site, 0, count - 1) for site in given)
+    if not found or len(set(found)) < len(found):
+        raise ValueError(f"{name} was {values!r}; it must name one or more sites, each once")
+    return found
+
+
+def subsystems(dims: Sequence[int] | None, dim: int) -> tuple[int, ...]:
+    """The factors of `dim`. By default they are qubits, if it is a power of two."""
+    if dims is None:
+        dims = [dim] if dim & (dim - 1) or dim < 2 else [2] * (dim.bit_length() - 1)
+    if math.prod(dims) != dim:
+        raise ValueError(f"dims was {dims}; its product must be the dimension, {dim}")
+    return tuple(integer("dims", size, 2) for size in dims)
 
 
 def qubits(name: str, dim: int) -> int:

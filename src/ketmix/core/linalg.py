@@ -1,7 +1,7 @@
 """Linear algebra on stacks of matrices. The leading axes are batch axes throughout."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from array_api_compat import is_torch_array
@@ -31,6 +31,27 @@ def gram(factors: Array) -> Array:
     if factors.shape[-2] == 1:
         return projectors(factors[..., 0, :])
     return factors.mT @ namespace(factors).conj(factors)
+
+
+def partial_trace(matrices: np.ndarray, dims: Sequence[int], kept: Sequence[int]) -> np.ndarray:
+    """What is left on the sites `kept`, in that order."""
+    order = [*kept, *(site for site in range(len(dims)) if site not in kept)]
+    size, d = math.prod(dims[site] for site in kept), matrices.shape[-1]
+    tensor = permuted(matrices, dims, order).reshape(*matrices.shape[:-2], *(size, d // size) * 2)
+    return np.einsum("...axbx->...ab", tensor, order="C")
+
+
+def embedded(operators: np.ndarray, dims: Sequence[int], sites: Sequence[int]) -> np.ndarray:
+    """`operators` on `sites` and the identity elsewhere: the adjoint of `partial_trace`."""
+    order = [*sites, *(site for site in range(len(dims)) if site not in sites)]
+    whole = np.kron(operators, np.eye(math.prod(dims) // operators.shape[-1]))
+    return permuted(whole, [dims[site] for site in order], np.argsort(order).tolist())
+
+
+def permuted(matrices: np.ndarray, dims: Sequence[int], order: Sequence[int]) -> np.ndarray:
+    """The same operators with their sites in this `order`."""
+    axes = [0, *(1 + side + site for side in (0, len(dims)) for site in order)]
+    return matrices.reshape(-1, *dims, *dims).transpose(axes).reshape(matrices.shape)
 
 
 def pack(hermitian: Array) -> Array:

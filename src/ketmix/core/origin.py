@@ -23,7 +23,8 @@ METHODS = {
     "smallest k": 2,
     "circuits": 2,
     "certificate": 1,
-    "estimate": 2,
+    "estimate": 3,
+    "plan": 1,
     "average fidelity": 1,
 }
 """Each computation's version. Raise it when the same input and seed come to give other figures."""

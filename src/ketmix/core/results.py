@@ -7,7 +7,7 @@ elsewhere. It may also register its plots with `plot.plots`.
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from ketmix.core import checks
@@ -16,7 +16,6 @@ from ketmix.core.fields import Fields
 from ketmix.core.printing import Printable
 from ketmix.core.reading import Reading
 from ketmix.core.records import Recordable
-from ketmix.core.states import StateLike
 
 LEVEL = 0.9
 """The probability that an interval holds, unless the user asks for another."""
@@ -24,11 +23,16 @@ LEVEL = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """What a user asks of a result: a `target` for the fidelity, `test` states, and a `level`."""
+    """What a user asks of a result: a `target` for the fidelity, `test` states, and a `level`.
 
-    target: StateLike | None = None
+    Of a state there may also be asked `observables`, and the verdicts on its `entanglement`.
+    """
+
+    target: Any = None
     test: SourceLike | None = None
     level: float = LEVEL
+    observables: Sequence[str] = ()
+    entanglement: bool = False
 
     def __post_init__(self) -> None:
         checks.number("level", self.level, 0, 1)
@@ -62,6 +66,17 @@ class Summary(Printable, Recordable, kind="summary", version=2, upgrades=[_add_q
 
     def notes(self) -> list[str]:
         return self.cautions
+
+    def after(
+        self, rows: list[tuple[str, str]], notes: Sequence[str] = (), **figures: Any
+    ) -> "Summary":
+        """With these rows and figures first, and these notes last."""
+        return replace(
+            self,
+            table=rows + self.table,
+            cautions=[*self.cautions, *notes],
+            figures=figures | self.figures,
+        )
 
     def to_record(self) -> dict[str, Any]:
         # A figure that came out as NaN must not cost the user the whole file.

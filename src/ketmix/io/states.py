@@ -93,12 +93,17 @@ def read_numbers(
         return _from_circuits(path, matrix) if suffix == ".qasm" else _from_arrays(path)
 
 
-def _from_circuits(path: PathLike, single: bool) -> Numbers:
+def read_circuits(path: PathLike, single: bool = True) -> list[Any]:
+    """The Qiskit circuits in a file of OpenQASM."""
     text = re.sub(r"//[^\n]*|/\*.*?\*/", _line_ends, read_text(path), flags=re.DOTALL)
     programs = [part for part in re.split(r"(?=\bOPENQASM\s)", text) if part.strip()]
     if not programs or (single and len(programs) > 1):
         raise ValueError(f"the file holds {len(programs)} circuits; give a file with one")
-    return Numbers(as_states("the circuits", [_circuit(p, path) for p in programs]), None, None)
+    return [_circuit(program, path) for program in programs]
+
+
+def _from_circuits(path: PathLike, single: bool) -> Numbers:
+    return Numbers(as_states("the circuits", read_circuits(path, single)), None, None)
 
 
 def _line_ends(comment: re.Match[str]) -> str:

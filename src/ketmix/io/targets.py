@@ -10,6 +10,9 @@ from ketmix.io import storage
 from ketmix.io.files import PathLike
 from ketmix.io.suffixes import check_suffix
 from ketmix.io.writing import is_stream
+from ketmix.measurements.qiskit.circuits import SETTING
+from ketmix.planning import blank
+from ketmix.tomography import matrices
 
 HEAD = 4096
 """The bytes at the start of a file within which its maker is named."""
@@ -90,4 +93,24 @@ _QASM_HEADER = (
 )
 CIRCUIT = Product(
     "a circuit that ketmix exported", (".qasm",), lambda path: starts_with(path, _QASM_HEADER)
+)
+
+BLANK = Product(
+    "a blank table of ketmix's",
+    (".csv",),
+    lambda path: blank.is_blank(path.read_bytes().decode(errors="replace")),
+)
+BASES = Product(
+    "the bases of a plan",
+    (".json",),
+    lambda path: starts_with(path, rb'\{"(Z\d+|b[0-9a-f]{8})": \[\['),
+)
+QPY = Product(
+    "the circuits of a plan",
+    (".qpy",),
+    lambda path: starts_with(path, b"QISKIT") and SETTING.encode() in path.read_bytes(),
+)
+_MATRIX_HEADS = "|".join(map(re.escape, (matrices.CSV_HEADER, matrices.LATEX_MARK))).encode()
+MATRIX = Product(
+    "a matrix that ketmix wrote", (".csv", ".tex"), lambda path: starts_with(path, _MATRIX_HEADS)
 )

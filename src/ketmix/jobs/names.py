@@ -1,7 +1,10 @@
 """What a name on the command line or in a plan stands for: a file, or something built in."""
 
+import math
+import operator
 import re
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +13,17 @@ import numpy as np
 from ketmix import sources
 from ketmix.core import checks
 from ketmix.core.ensemble import Ensemble, Source
-from ketmix.core.states import as_state
 from ketmix.io.counts.reader import read_counts
 from ketmix.io.files import PathLike, existing, reading
 from ketmix.io.states import ensemble_of, read_numbers, read_state, read_states
+from ketmix.io.storage import holds_result, load
 from ketmix.io.tables.numbers import amount
-from ketmix.measurements.counts import Counts
+from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.named import BELL, PAULI_TEXT, TARGET_NAMES, as_target
 from ketmix.planning import schemes
+from ketmix.tomography.posterior import Posterior
 
 SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] or mnist:N[,FILE]"
-BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
-TARGET_NAMES = ("ghz", "w", *BELL)
 MNIST_STATES = 2000
 """As many as the compression paper trains on."""
 ISING_FIELDS = (0.5, 1, 20)
@@ -78,16 +81,39 @@ def _file(kind: str, name: str, names: tuple[str, ...], folder: PathLike) -> Pat
     return path
 
 
-def find_target(name: str, dim: int, folder: PathLike = ".") -> np.ndarray:
-    """The state called `name`, or the one in that file."""
-    key = name.lower()
-    if key in BELL:
-        return as_state(f"the target {name}", np.array(BELL[key]) / np.sqrt(2), dim)
-    if key in TARGET_NAMES:
-        return (sources.ghz if key == "ghz" else sources.w_state)(
-            checks.qubits("the measured system", dim)
+def find_target(name: str, dims: tuple[int, ...], folder: PathLike = ".") -> np.ndarray:
+    """The state called `name`, the one that its Pauli strings give, or the one in that file."""
+    if name.lower() in TARGET_NAMES or not (Path(folder, name).is_file() or set(name) - PAULI_TEXT):
+        return as_target(name, dims)
+    return read_state(_file("target", name, TARGET_NAMES, folder), math.prod(dims))
+
+
+def find_guess(name: str, dims: tuple[int, ...] | None, folder: PathLike = ".") -> Any:
+    """A saved estimate, the state in a file, or a named one with its size, as in ghz:4."""
+    kind, _, size = name.lower().partition(":")
+    if (path := Path(folder, name)).is_file():
+        saved = load(path) if holds_result(path) else None
+        return saved if isinstance(saved, Posterior) else read_state(path)
+    if kind not in TARGET_NAMES or not (size.isdecimal() or (not size and (dims or kind in BELL))):
+        raise ValueError(
+            f"guess was {name!r}; it must be a saved estimate, a file with a state, ghz:N, w:N or "
+            f"one of {', '.join(BELL)}"
         )
-    return read_state(_file("target", name, TARGET_NAMES, folder), dim)
+    check_size(dims := dims or (2,) * checks.integer("the guess's qubits", int(size or 2), 1, 99))
+    if size and int(size) != len(dims):
+        raise ValueError(f"the guess has {size} sites, and dims has {len(dims)}")
+    return as_target(kind, dims)
+
+
+def whole_numbers(name: str, text: str | None) -> tuple[int, ...] | None:
+    """From a list such as "0,2,5-7", in its own order."""
+    if text is None:
+        return None
+    parts = [re.fullmatch(r"\s*(\d{1,6})(?:-(\d{1,6}))?\s*", part) for part in text.split(",")]
+    spans = [range(int(part[1]), int(part[2] or part[1]) + 1) if part else None for part in parts]
+    if not all(spans):
+        raise ValueError(f"{name} was {text!r}; it must be whole numbers, such as 0,2,5-7")
+    return tuple(number for span in spans for number in span or ())
 
 
 def find_prior(name: str, names: tuple[str, ...], folder: PathLike = ".") -> str | Ensemble:
@@ -104,20 +130,22 @@ def find_measurement(name: str, folder: PathLike = ".") -> Any:
 
 
 def find_counts(
-    name: str,
+    runs: tuple[str, ...],
     options: Mapping[str, Any],
     readout_error: str | None = None,
     calibration: str | None = None,
     folder: PathLike = ".",
 ) -> Counts:
-    """The counts in a file or the "example", with any file of readout matrices.
+    """The sum of the counts in some files or the "example", with any file of readout matrices.
 
     `options` are those of `read_counts`.
     """
-    path = Path(folder, name)
-    path = EXAMPLE if name == "example" and not path.is_file() else path
+    paths = [Path(folder, name) for name in runs]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("a file of counts is named twice, which would count its shots twice")
+    paths = [EXAMPLE if p.name == "example" and not p.is_file() else p for p in paths]
     bases = options["bases"] and Path(folder, options["bases"])
-    counts = read_counts(path, **{**options, "bases": bases})
+    counts = reduce(operator.add, [read_counts(p, **{**options, "bases": bases}) for p in paths])
     for file, add in (
         (readout_error, Counts.with_readout_error),
         (calibration, Counts.with_readout_calibration),

@@ -1,9 +1,12 @@
-"""The three jobs that the command line and sweeps run, with their options as plain values."""
+"""The jobs that the command line and sweeps run, with their options as plain values."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
+
+import numpy as np
 
 from ketmix.compression.api import compress
 from ketmix.compression.memory import as_memory
@@ -13,8 +16,12 @@ from ketmix.compression.targets import with_targets
 from ketmix.compression.training import Training
 from ketmix.core import checks
 from ketmix.core.checks import Progress
-from ketmix.core.results import LEVEL, Summary
+from ketmix.core.results import LEVEL, Question, Summary
 from ketmix.jobs import names
+from ketmix.measurements.counts import check_size
+from ketmix.measurements.named import as_observable
+from ketmix.planning.plan import guessed, plan
+from ketmix.planning.result import Plan
 from ketmix.planning.study import CONTINUOUS, Study, average_fidelity
 from ketmix.reporting.summaries import summarize
 from ketmix.sources.random import KINDS, random_states
@@ -140,11 +147,18 @@ class Compress(Task):
         return summarize(result, test=self.scored)
 
 
+def _several(texts: Any) -> tuple[str, ...]:
+    """An option that the command line repeats, and a sweep gives once."""
+    return (texts,) if isinstance(texts, str) else tuple(texts or ())
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Estimate(Task):
+class OnCounts(Task):
+    """A task that starts from files of counts."""
+
     counts: Any
+    add: Any = None
     target: Any = None
-    prior: Any = "adaptive"
     circular: str | None = None
     sheet: str | None = None
     columns: dict[str, str] | None = None
@@ -154,44 +168,100 @@ class Estimate(Task):
     condition: str | None = None
     readout_error: str | None = None
     readout_calibration: str | None = None
-    widen: bool = True
     level: float = LEVEL
 
-    def loaded(self, find: Finder = directly) -> Self:
+    @property
+    def files(self) -> list[str | None]:
+        readout = self.readout_error, self.readout_calibration
+        return [self.counts, *_several(self.add), self.bases, *readout]
+
+    def with_counts(self, find: Finder) -> Self:
         checks.number("level", self.level, 0, 1)
         wanted = ("circular", "sheet", "shots", "plates", "bases", "condition")
         options = {name: getattr(self, name) for name in wanted}
         options["columns"] = self.columns and _Frozen(self.columns)
         counts = find(
             names.find_counts,
-            self.counts,
+            (self.counts, *_several(self.add)),
             _Frozen(options),
             self.readout_error,
             self.readout_calibration,
         )
-        target = None if self.target is None else find(names.find_target, self.target, counts.dim)
+        return replace(self, counts=counts, add=None, readout_error=None, readout_calibration=None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate(OnCounts):
+    prior: Any = "adaptive"
+    observables: Any = None
+    entanglement: bool = False
+    sites: str | None = None
+    widen: bool = True
+    fit_apparatus: bool = True
+
+    def loaded(self, find: Finder = directly) -> Self:
+        task = self.with_counts(find)
+        counts, sites = task.counts, self.sites
+        dims = counts.dims
+        if kept := names.whole_numbers("sites", sites):
+            dims = tuple(dims[site] for site in checks.sites("sites", kept, len(dims)))
+            if counts.tally.multinomial and counts.apparatus.local:
+                counts, sites = counts.marginal(kept), None
+        check_size(counts.dims)
+        target = None if self.target is None else find(names.find_target, self.target, dims)
+        for text in _several(self.observables):
+            as_observable(text, math.prod(dims))
         prior = find(names.find_prior, self.prior, PRIOR_NAMES)
-        return replace(
-            self,
-            counts=counts,
-            target=target,
-            prior=prior,
-            readout_error=None,
-            readout_calibration=None,
-        )
+        return replace(task, counts=counts, sites=sites, target=target, prior=prior)
 
     def run(self, progress: Progress = None) -> Posterior:
-        return estimate(
+        posterior = estimate(
             self.counts,
             self.prior,
             self.seed,
             widen=self.widen,
+            fit_apparatus=self.fit_apparatus,
             device=self.device,
             progress=progress,
         )
+        kept = names.whole_numbers("sites", self.sites)
+        return posterior.reduced(kept) if kept else posterior
 
     def summary(self, result: Posterior) -> Summary:
-        return summarize(result, target=self.target, level=self.level)
+        asked = _several(self.observables), self.entanglement
+        return result.summary(Question(self.target, None, self.level, *asked))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Planning(Task):
+    guess: Any
+    shots: int | None = None
+    std: float | None = None
+    target: Any = None
+    noise: float = 0.0
+    dims: str | None = None
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the subsystems, once the guess is loaded."""
+        dims = names.whole_numbers("dims", self.dims)
+        return checks.subsystems(dims, len(self.guess))
+
+    def loaded(self, find: Finder = directly) -> Self:
+        dims = names.whole_numbers("dims", self.dims)
+        state, dims = guessed(find(names.find_guess, self.guess, dims), dims)
+        noise, d = checks.number("noise", self.noise, 0, 1), len(state)
+        return replace(
+            self,
+            guess=(1 - noise) * state + noise * np.eye(d) / d,
+            target=self.target and find(names.find_target, self.target, dims),
+            dims=",".join(map(str, dims)),
+        )
+
+    def run(self, progress: Progress = None) -> Plan:
+        return plan(
+            self.guess, self.shots, target=self.target, std=self.std, dims=self.sizes, rng=self.seed
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -237,4 +307,9 @@ class Simulate(Task):
         )
 
 
-TASKS: dict[str, type[Task]] = {"compress": Compress, "estimate": Estimate, "simulate": Simulate}
+TASKS: dict[str, type[Task]] = {
+    "compress": Compress,
+    "estimate": Estimate,
+    "plan": Planning,
+    "simulate": Simulate,
+}

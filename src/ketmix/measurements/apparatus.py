@@ -1,7 +1,7 @@
 """The model of the apparatus: what each site can measure, and how its outcomes are misread."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
@@ -11,13 +11,19 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.fields import Fields, are_positive, spot_checks
 from ketmix.core.records import Recordable
+from ketmix.measurements.plates import Plates
+from ketmix.measurements.tally import distinct_rows
 
 COLUMN_SUM = 2e-3
 """How far a column of a confusion matrix may miss one: three decimals in each of four entries."""
 
 
+def _with_nothing_known(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"light": "", "plates": None}
+
+
 @dataclass(frozen=True, eq=False)
-class Apparatus(Recordable, kind="apparatus"):
+class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing_known]):
     """A setting's effects are the Kronecker products of those of the measurements that it picks.
 
     effects: for each site, (measurements, outcomes, d, d) operators. A measurement that is no
@@ -26,30 +32,68 @@ class Apparatus(Recordable, kind="apparatus"):
     confusion: (sites, x, y) probabilities of reading x for the outcome y, or (1, x, y) over all
         the outcomes.
     tallies: the calibration counts that `confusion` came from, if it is not exactly known.
+    light: for polarisation, the user's letters for the first of `labels.POLARISATIONS`.
+    plates: the wave plates that make the effects.
     """
 
     effects: tuple[np.ndarray, ...]
     dims: tuple[int, ...]
     confusion: np.ndarray | None = None
     tallies: np.ndarray | None = None
+    light: str = ""
+    plates: Plates | None = None
+
+    @classmethod
+    def behind(cls, angles: np.ndarray, order: str, ports: int) -> tuple[np.ndarray, Self]:
+        """The settings and the apparatus for wave plates at (rows, photons, 2) `angles`."""
+        settings, distinct = distinct_by_site(angles.swapaxes(0, 1))
+        plates = Plates(order, distinct)
+        effects = tuple(plates.effects(site, ports) for site in range(len(distinct)))
+        return settings, cls(effects, (2,) * len(effects), light="HVDA", plates=plates)
+
+    @classmethod
+    def named(
+        cls, settings: Sequence[Sequence[str]], povms: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, Self]:
+        """The indices and the apparatus for settings that name a POVM for each site."""
+        sites = [np.unique(column, return_inverse=True) for column in zip(*settings, strict=True)]
+        apparatus = cls.of([[povms[name] for name in names.tolist()] for names, _ in sites])
+        return np.transpose([where for _, where in sites]), apparatus
 
     @classmethod
     def of(
         cls, sites: Sequence[Sequence[np.ndarray] | np.ndarray], dims: Sequence[int] | None = None
     ) -> Self:
         """From each site's POVMs. By default one site of dimension 2^n is n qubits."""
-        effects = tuple(map(_stacked, sites))
+        effects = tuple(map(stacked, sites))
         sizes = [site.shape[-1] for site in effects]
-        if dims is None and len(sizes) == 1 and not sizes[0] & (sizes[0] - 1):
-            dims = [2] * (sizes[0].bit_length() - 1)
-        if dims is not None and math.prod(dims) != math.prod(sizes):
-            raise ValueError(f"dims was {dims}; its product must be the dimension, {sizes[0]}")
-        return cls(effects, tuple(checks.integer("dims", size, 2) for size in dims or sizes))
+        dims = sizes if dims is None and len(sizes) > 1 else dims
+        return cls(effects, checks.subsystems(dims, math.prod(sizes)))
 
     @property
     def sizes(self) -> tuple[int, ...]:
         """How many outcomes each site has."""
         return tuple(site.shape[1] for site in self.effects)
+
+    @property
+    def local(self) -> bool:
+        """Whether each subsystem is measured, and misread, on its own."""
+        matrices = self.confusion
+        apart = matrices is None or self.sizes == matrices.shape[1:2] * len(matrices)
+        return len(self.effects) == len(self.dims) and apart
+
+    def joined(self, settings: np.ndarray) -> np.ndarray:
+        """The (settings, outcomes, d, d) effects on the whole system, without misreadings."""
+        size = len(settings) * math.prod(self.sizes) * math.prod(self.dims) ** 2
+        checks.memory("these settings", 64 * size)
+        return reduce(kron_each, map(np.ndarray.__getitem__, self.effects, settings.T))
+
+    def folded(self) -> Self:
+        """With the misreadings multiplied into the effects, which needs them to be site by site."""
+        if self.confusion is None:
+            return self
+        effects = tuple(map(misread, self.confusion, self.effects))
+        return replace(self, effects=effects, confusion=None, tallies=None, plates=None)
 
     def misreading(self, confusion: np.ndarray, tallies: np.ndarray | None = None) -> Self:
         """This apparatus followed by misreadings: one matrix, one a subsystem, or a joint one."""
@@ -84,6 +128,8 @@ class Apparatus(Recordable, kind="apparatus"):
             "dims": self.dims,
             "confusion": self.confusion,
             "tallies": self.tallies,
+            "light": self.light,
+            "plates": self.plates,
         }
 
     @classmethod
@@ -101,7 +147,12 @@ class Apparatus(Recordable, kind="apparatus"):
         confusion, tallies = (
             fields.optional(name, fields.reals, [None] * 3) for name in ("confusion", "tallies")
         )
-        ideal = cls(effects, dims)
+        plates = fields.optional("plates", fields.part, Plates)
+        fields.require(
+            not plates or list(map(len, plates.angles)) == list(map(len, effects)),
+            "the wave plates' angles are not those of the effects",
+        )
+        ideal = cls(effects, dims, light=fields.text("light"), plates=plates)
         return (
             ideal
             if confusion is None
@@ -109,7 +160,23 @@ class Apparatus(Recordable, kind="apparatus"):
         )
 
 
-def _stacked(povms: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+def misread(confusion: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    return np.einsum("xy,syab->sxab", confusion, effects)
+
+
+def kron_each(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each setting of two (settings, outcomes, d, d) arrays, the products of its effects."""
+    d = first.shape[-1] * second.shape[-1]
+    return np.einsum("sxab,sycd->sxyacbd", first, second).reshape(len(first), -1, d, d)
+
+
+def distinct_by_site(sites: Iterable[np.ndarray]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """From what each site has in each row: the (rows, sites) indices, and its distinct items."""
+    found = [(site, *distinct_rows(site.round(12) + 0.0)) for site in sites]
+    return np.transpose([where for *_, where in found]), tuple(s[first] for s, first, _ in found)
+
+
+def stacked(povms: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Measurements in one array, the shorter ones padded with outcomes that cannot occur."""
     if isinstance(povms, np.ndarray):
         return povms

@@ -3,21 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ketmix.core import checks
+from ketmix.core import checks, linalg
 from ketmix.core.fields import Fields, close
-from ketmix.core.linalg import projectors
 from ketmix.core.measurement import as_povm
 from ketmix.core.reading import Reading
 from ketmix.core.records import Record, Recordable
 from ketmix.core.states import MatrixLike, StateLike, as_density
-from ketmix.measurements import labels, pennylane
-from ketmix.measurements.apparatus import Apparatus
+from ketmix.measurements import combining, labels, pennylane
+from ketmix.measurements.apparatus import Apparatus, distinct_by_site, kron_each
 from ketmix.measurements.qiskit import data as qiskit_data
+from ketmix.measurements.qiskit import samples
 from ketmix.measurements.tally import Tally
 
 MAX_DIM = 256
@@ -117,6 +118,31 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         run = int(np.count_nonzero(tally.shots if tally.exposure is None else tally.exposure))
         return f"{self.total:,.0f} {model} counts in {run} setting{'s' * (run != 1)}, {system}"
 
+    def __add__(self, other: "Counts") -> "Counts":
+        """Two runs on the same state, in any bases. Poisson runs keep a rate each.
+
+        >>> km.Counts.from_pauli({"Z": [9, 1]}) + km.Counts.from_pauli({"Z": [8, 2], "X": [5, 5]})
+        30 multinomial counts in 2 settings, 1 qubit
+        """
+        if not isinstance(other, Counts):
+            return NotImplemented
+        tally, apparatus = combining.added(*((c.tally, c.apparatus) for c in (self, other)))
+        return Counts(tally, apparatus, combining.readings(self.reading, other.reading))
+
+    def __radd__(self, zero: int) -> "Counts":
+        """So that `sum` adds runs."""
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
+
+    def marginal(self, sites: int | Sequence[int]) -> "Counts":
+        """The counts of these sites, in this order, with the others' outcomes summed over.
+
+        >>> km.Counts.from_pauli({"XZ": [4, 1, 2, 3], "YZ": [5, 0, 5, 0]}).marginal([1]).counts
+        array([[16.,  4.]])
+        """
+        kept = checks.sites("sites", sites, len(self.dims))
+        tally, apparatus = combining.marginal(self.tally, self.apparatus, kept)
+        return Counts(tally, apparatus, combining.reading_of(self.reading, kept))
+
     @staticmethod
     def from_pauli(table: Mapping[str, Row]) -> "Counts":
         """From {"XZ": {"00": 480, "11": 520}, ...}. Outcome 0 is the +1 eigenstate.
@@ -144,18 +170,14 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         """
         checks.instance("table", table, Mapping, "a mapping from settings to counts")
         povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
-        columns = list(zip(*labels.split_settings(list(table), povms), strict=True))
-        names = [sorted(set(column)) for column in columns]
-        apparatus = Apparatus.of([[povms[name] for name in site] for site in names])
+        named = labels.split_settings(list(table), povms)
+        settings, apparatus = Apparatus.named(named, povms)
         check_size(apparatus.dims)
-        settings = np.transpose(
-            [np.searchsorted(*pair) for pair in zip(names, columns, strict=True)]
-        )
         idle = {name for name, povm in povms.items() if not povm[1:].any()}
         outcomes = labels.Outcomes(apparatus.sizes)
         entries = [
             outcomes.entries(f"table[{key!r}]", row, [name not in idle for name in setting])
-            for (key, row), *setting in zip(table.items(), *columns, strict=True)
+            for (key, row), setting in zip(table.items(), named, strict=True)
         ]
         return Counts(_multinomial(settings, entries), apparatus)
 
@@ -213,22 +235,38 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
             columns.append(np.broadcast_to(array, size).copy())
         numbers = columns[0], columns[1] * columns[2], columns[3]
         if len(names := [p for p in projectors if isinstance(p, str)]) == size:
-            return product_projectors(labels.polarisations(names, circular), *numbers)
+            kets = labels.polarisations(names, circular)
+            light = "HVDA" + labels.CIRCULAR.get(circular or "", "")
+            return product_projectors(linalg.projectors(kets), *numbers, light)
         effects = [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
-        tally = Tally.poisson(np.arange(size)[:, None], *numbers)
-        return Counts(tally, Apparatus.of([effects], dims))
+        apparatus = Apparatus.of([effects], dims)
+        if factors := _factors(apparatus):
+            return product_projectors(factors, *numbers)
+        return Counts(Tally.poisson(np.arange(size)[:, None], *numbers), apparatus)
 
     @staticmethod
-    def from_qiskit(experiment_data: object, condition: str | None = None) -> "Counts":
+    def from_qiskit(
+        experiment_data: object,
+        condition: str | None = None,
+        *,
+        circuits: Sequence[object] | None = None,
+    ) -> "Counts":
         """From a qiskit-experiments `StateTomography`: its `ExperimentData`, or its `.data()`.
 
         The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is Qiskit's
         highest qubit. `condition` gives a conditional experiment's heralding bits, such as "1".
 
+        Or from the results of `Plan.circuits`: those of `SamplerV2` or `backend.run`, or a list of
+        `BitArray`s or of `get_counts()`. A list needs the `circuits`, in the same order.
+
         >>> record = {"counts": {"01": 9}, "metadata": {"m_idx": [0, 1], "clbits": [0, 1]}}
         >>> km.Counts.from_qiskit([record]).counts
         array([[0., 9., 0., 0.]])
         """
+        if circuits is not None or samples.recognises(experiment_data):
+            if condition is not None:
+                raise ValueError("condition is for qiskit-experiments' data; this is none")
+            return _from_samples(samples.parse(experiment_data, circuits))
         run = qiskit_data.parse(experiment_data, condition)
         counts = replace(Counts.from_bases(run.table, run.bases), reading=run.reading)
         if run.tallies is not None:
@@ -306,16 +344,34 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
 
 
 def product_projectors(
-    kets: np.ndarray, counts: np.ndarray, exposure: np.ndarray, background: np.ndarray
+    effects: np.ndarray | list[np.ndarray],
+    counts: np.ndarray,
+    exposure: np.ndarray,
+    background: np.ndarray,
+    light: str = "",
 ) -> Counts:
-    """Poisson counts for the product projectors with (rows, sites, d) normalised `kets`."""
-    check_size(kets.shape[2:] * kets.shape[1])
-    sites = projectors(kets).swapaxes(0, 1)
-    distinct = [np.unique(site.round(12) + 0.0, True, True, axis=0)[1:] for site in sites]
-    effects = [site[first, None] for site, (first, _) in zip(sites, distinct, strict=True)]
-    settings = np.transpose([index.ravel() for _, index in distinct])
-    tally = Tally.poisson(settings, counts, exposure, background)
-    return Counts(tally.merged(), Apparatus.of(effects))
+    """Poisson counts for products of (rows, sites, d, d) `effects`, or of a list by site."""
+    settings, sites = distinct_by_site(
+        effects if isinstance(effects, list) else effects.swapaxes(0, 1)
+    )
+    apparatus = replace(Apparatus.of([site[:, None] for site in sites]), light=light)
+    return Counts(Tally.poisson(settings, counts, exposure, background).merged(), apparatus)
+
+
+def _factors(apparatus: Apparatus) -> list[np.ndarray] | None:
+    """Each subsystem's part of one site's effects of trace one, if they are all products."""
+    (effects,), dims = apparatus.effects, apparatus.dims
+    parts = [linalg.partial_trace(effects, dims, [site]) for site in range(len(dims))]
+    product = len(dims) > 1 and np.allclose(reduce(kron_each, parts), effects, rtol=0, atol=1e-10)
+    return [part[:, 0] for part in parts] if product else None
+
+
+def _from_samples(run: samples.Samples) -> Counts:
+    names = set().union(*run.settings)
+    povms = {name: as_povm(name, labels.named_basis(name)) for name in names}
+    settings, apparatus = Apparatus.named(run.settings, povms)
+    counts = Counts(_multinomial(settings, run.entries), apparatus, run.reading)
+    return counts if run.tallies is None else counts.with_readout_calibration(run.tallies)
 
 
 def _are_probabilities(counts: np.ndarray, totals: np.ndarray) -> bool:

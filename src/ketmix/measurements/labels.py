@@ -1,6 +1,7 @@
 """What the letters and digits in a table of counts mean."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
@@ -26,7 +27,9 @@ UNMEASURED = np.array([np.eye(2), np.zeros((2, 2))])
 """The POVM of a qubit that was not measured, which always gives outcome 0."""
 CIRCULAR = {"R=H+iV": "RL", "R=H-iV": "LR"}
 """For each convention, the letters of H + iV and of H - iV."""
-PLATES = ("qwp-hwp", "hwp-qwp")
+AXIS = re.compile(r"t(\d+(?:\.\d+)?)p(-?\d+(?:\.\d+)?)")
+POLARISATIONS = np.hstack([PAULI[name] for name in "ZXY"]).T
+"""The kets H, V, D, A, H + iV and H - iV."""
 
 
 def split_setting(
@@ -71,23 +74,35 @@ def polarisations(projectors: Sequence[str], circular: str | None) -> np.ndarray
             "(--circular on the command line)"
         )
     names = "HVDA" + CIRCULAR[circular or "R=H+iV"]
-    kets = dict(zip(names, np.hstack([PAULI[name] for name in "ZXY"]).T, strict=True))
+    kets = dict(zip(names, POLARISATIONS, strict=True))
     return np.array([[kets[letter] for letter in row] for row in letters])
 
 
-def plate_kets(hwp: np.ndarray, qwp: np.ndarray, order: str) -> np.ndarray:
-    """The (..., 2) kets that wave plates, in the light's `order`, send through a polariser at H.
+def orthogonal(kets: np.ndarray) -> np.ndarray:
+    """The other ket of each qubit's basis."""
+    return kets[..., ::-1].conj() * [1, -1]
 
-    Angles are those of the fast axis from H, in degrees. A plate of retardance r is
-    |fast><fast| + exp(i r) |slow><slow|, and the ket is U^dagger |H> for the pair's product U.
-    """
-    plates = {"hwp": (hwp, -1), "qwp": (qwp, 1j)}
-    ket = np.array([1.0 + 0j, 0])
-    for name in reversed(checks.choice("plates", order, PLATES).split("-")):
-        degrees, phase = plates[name]
-        slow = np.stack([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))], axis=-1)
-        ket = ket + (np.conj(phase) - 1) * np.vecdot(slow, ket)[..., None] * slow
-    return ket
+
+def bloch_axes(operators: np.ndarray) -> np.ndarray:
+    """tr(operator sigma) for sigma = X, Y and Z, on a new last axis."""
+    return np.einsum("...ab,pba->...p", operators, [PAULI_OPERATORS[name] for name in "XYZ"]).real
+
+
+def axis_name(ket: np.ndarray) -> str:
+    """The name of the basis that starts with a qubit's `ket`, to a thousandth of a degree."""
+    theta = np.degrees(2 * np.arctan2(abs(ket[1]), abs(ket[0])))
+    phi = np.degrees(np.angle(ket[1] * ket[0].conj())).round(3) % 360
+    name = f"t{theta:.3f}p{phi * (0 < theta.round(3) < 180):.3f}"
+    return {"t0.000p0.000": "Z", "t90.000p0.000": "X", "t90.000p90.000": "Y"}.get(name, name)
+
+
+def named_basis(name: str) -> np.ndarray:
+    """X, Y or Z; or, for "t54.7p135", the basis along the Bloch axis with those theta and phi."""
+    if not (match := AXIS.fullmatch(name)):
+        return PAULI[name]
+    theta, phi = np.radians([float(angle) for angle in match.groups()])
+    ket = np.array([np.cos(theta / 2), np.exp(1j * phi) * np.sin(theta / 2)])
+    return np.stack([ket, orthogonal(ket)], axis=1)
 
 
 class Outcomes:

@@ -33,6 +33,18 @@ def variance(tallies: np.ndarray, means: np.ndarray, weights: np.ndarray) -> flo
     return float((chances * slopes**2 / shots).sum())
 
 
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The p-value of Pearson's test that two calibrations are of the same confusion."""
+    from scipy.special import chdtrc
+
+    if first.shape != second.shape:
+        return 0.0
+    both, pooled = np.array([first, second]), first + second
+    expected = both.sum(axis=2, keepdims=True) * pooled / pooled.sum(axis=1, keepdims=True)
+    freedom = max(np.count_nonzero(pooled) - pooled[:, 0].size, 1)
+    return float(chdtrc(freedom, ((both - expected) ** 2 / expected.clip(1e-300)).sum()))
+
+
 def redrawn(tallies: np.ndarray, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The (settings, outcomes) `means` under a confusion drawn from the calibration's posterior."""
     tensor, owners, inverse = _layout(tallies, means)

@@ -13,14 +13,19 @@ MAX_COUNT = 1e15
 """Whole numbers are exact in double precision up to nine times this."""
 
 
+def _as_one_run(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"runs": None}
+
+
 @dataclass(frozen=True, eq=False)
-class Tally(Recordable, kind="tally"):
+class Tally(Recordable, kind="tally", version=2, upgrades=[_as_one_run]):
     """Counts, in memory that grows with the outcomes that occurred.
 
     settings: (S, sites), which of each site's measurements a setting makes.
     rows, outcomes, counts: for each of E entries its setting, each site's outcome, and how often.
     exposure, background: (S,) for Poisson counts, of which a setting expects
         rate * exposure * probability + background. None if each setting's shots were fixed.
+    runs: (S,), the run that each setting of Poisson counts is from, if each has its own rate.
     """
 
     settings: np.ndarray
@@ -29,6 +34,7 @@ class Tally(Recordable, kind="tally"):
     counts: np.ndarray
     exposure: np.ndarray | None = None
     background: np.ndarray | None = None
+    runs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not 0 < (total := self.counts.sum()) < MAX_COUNT:
@@ -54,7 +60,7 @@ class Tally(Recordable, kind="tally"):
         return np.bincount(self.rows, self.counts, len(self.settings))
 
     def merged(self) -> "Tally":
-        """With equal settings as one, in the order of their first appearance."""
+        """With a single run's equal settings as one, in the order of their first appearance."""
         first, where = distinct_rows(self.settings)
         exposure, background = (
             None if values is None else np.bincount(where, values)
@@ -77,6 +83,7 @@ class Tally(Recordable, kind="tally"):
             "counts": self.counts,
             "exposure": self.exposure,
             "background": self.background,
+            "runs": self.runs,
         }
 
     @classmethod
@@ -91,7 +98,8 @@ class Tally(Recordable, kind="tally"):
             for name in ("exposure", "background")
         )
         fields.require((exposure is None) == (background is None), "the background is missing")
-        return cls(settings, rows, outcomes, counts, exposure, background)
+        runs = fields.optional("runs", fields.reals, [len(settings)], 0, len(settings) - 1)
+        return cls(settings, rows, outcomes, counts, exposure, background, runs)
 
 
 def distinct_rows(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,18 +8,20 @@ from ketmix.plot.compression import (
     learning_curves,
     state_fidelities,
 )
-from ketmix.plot.estimation import density_matrix, distribution
+from ketmix.plot.estimation import bars, density_matrix, distribution, residuals
 from ketmix.plot.registry import plots as plots
 from ketmix.plot.studies import fidelity_against_copies
 
 __all__ = [
     "ancilla_grid",
+    "bars",
     "density_matrix",
     "distribution",
     "fidelity_against_cnots",
     "fidelity_against_copies",
     "fidelity_against_k",
     "learning_curves",
+    "residuals",
     "save",
     "state_fidelities",
 ]

@@ -31,13 +31,14 @@ _MATPLOTLIB_PDF = rb"%PDF-1.4\n%\xac\xdc \xab\xba\n"
 
 
 def canvas(
-    rows: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.5
+    rows: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.5, solid: bool = False
 ) -> tuple[Plot, list[Axes]]:
-    """A plot and its panels, each of this size in inches."""
+    """A plot and its panels, each of this size in inches. `solid` ones have three axes."""
     from ketmix.plot.notebook import NotebookFigure
 
     plot = NotebookFigure((width * columns, height * rows), layout="constrained")
-    panels = list(plot.subplots(rows, columns, squeeze=False).flat)
+    kind = {"projection": "3d", "computed_zorder": False} if solid else {}
+    panels = list(plot.subplots(rows, columns, squeeze=False, subplot_kw=kind).flat)
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
     return plot, panels

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ketmix.core.ensemble import SourceLike
 from ketmix.core.results import LEVEL, Question, Result, Summary
-from ketmix.core.states import StateLike
 from ketmix.core.version import __version__
 from ketmix.io.files import PathLike
 from ketmix.io.suffixes import check_suffix
 from ketmix.io.targets import Product, starts_with
 from ketmix.io.writing import write_text
+from ketmix.measurements.named import TargetLike
 from ketmix.plot import plots
 from ketmix.plot.canvas import DPI, Plot
 from ketmix.reporting.summaries import summarize
@@ -30,7 +30,7 @@ def report(
     result: Result | Sequence[Result],
     path: PathLike,
     *,
-    target: StateLike | None = None,
+    target: TargetLike | None = None,
     test: SourceLike | None = None,
     level: float = LEVEL,
     inputs: Mapping[str, object] | None = None,

@@ -7,10 +7,10 @@ from typing import Any
 from ketmix.core.ensemble import SourceLike
 from ketmix.core.records import Recordable
 from ketmix.core.results import LEVEL, Result
-from ketmix.core.states import StateLike
 from ketmix.io import storage
 from ketmix.io.files import PathLike
 from ketmix.io.suffixes import check_suffix
+from ketmix.measurements.named import TargetLike
 from ketmix.reporting.summaries import summarize
 
 
@@ -18,7 +18,7 @@ def save(
     result: Recordable | Sequence[Recordable],
     path: PathLike,
     *,
-    target: StateLike | None = None,
+    target: TargetLike | None = None,
     test: SourceLike | None = None,
     level: float = LEVEL,
 ) -> None:

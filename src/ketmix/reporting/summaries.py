@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from ketmix.core.ensemble import SourceLike
 from ketmix.core.results import LEVEL, Question, Result, Summary
-from ketmix.core.states import StateLike
+from ketmix.measurements.named import TargetLike
+from ketmix.tomography.intervals.estimate import with_estimates
+from ketmix.tomography.posterior import Posterior
 
 
 def summarize(
     result: Result | Sequence[Result],
     *,
-    target: StateLike | None = None,
+    target: TargetLike | None = None,
     test: SourceLike | None = None,
     level: float = LEVEL,
 ) -> Summary:
@@ -22,10 +24,23 @@ def summarize(
     >>> round(km.summarize(km.compress(km.sources.haar(2), 1)).figures["fidelity"], 6)
     0.4
     """
-    question = Question(target, test, level)
+    return answer(result, Question(target, test, level))
+
+
+def answer(result: Result | Sequence[Result], question: Question) -> Summary:
     if isinstance(result, Result):
         return result.summary(question)
     kinds = {type(item) for item in result} if isinstance(result, list | tuple) else set()
     if len(kinds) != 1 or not issubclass(kind := kinds.pop(), Result):
         raise ValueError(f"result was of type {type(result).__name__}; it must be a ketmix result")
     return kind.compare(result)
+
+
+def difference(first: Posterior, second: Posterior, question: Question) -> Summary:
+    """Each figure of one run, less that of an independent one."""
+    ours, theirs = (run.estimates(question.target, question.observables) for run in (first, second))
+    rows = [("first", repr(first.counts)), ("second", repr(second.counts))]
+    notes = list(dict.fromkeys(first.notes() + second.notes()))
+    summary = Summary("", rows, notes, {}, {}, first.quotable and second.quotable)
+    found = {name: figure - theirs[name] for name, figure in ours.items()}
+    return with_estimates(summary, found, f"difference in {next(iter(found))}", question.level)

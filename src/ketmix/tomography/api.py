@@ -8,10 +8,11 @@ from ketmix.core import bayes, checks
 from ketmix.core.arrays import blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
-from ketmix.core.linalg import pack
+from ketmix.core.linalg import pack, trace
 from ketmix.core.origin import seeded
 from ketmix.measurements.counts import Counts
-from ketmix.tomography.fit import goodness_of_fit
+from ketmix.tomography.flaws.fitting import fit_flaws, fitted_model
+from ketmix.tomography.flaws.result import corrected
 from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import ConvergenceWarning, maximize
@@ -26,6 +27,7 @@ def estimate(
     rng: Seed = None,
     *,
     widen: bool = True,
+    fit_apparatus: bool = True,
     device: str = "cpu",
     progress: Progress = None,
 ) -> Posterior:
@@ -33,8 +35,11 @@ def estimate(
 
     The default prior, "adaptive", is fitted to the counts and gives the mean state. Its intervals
     come from the counts alone, and do not rest on it. "hilbert-schmidt", "bures", "haar" and an
-    `Ensemble` give plain Bayesian figures. If the counts significantly misfit the model, intervals
-    are widened by the excess scatter, unless `widen` is false.
+    `Ensemble` give plain Bayesian figures.
+
+    Under the default prior, drift, unequal detectors and wave-plate errors are fitted where the
+    counts show them, unless `fit_apparatus` is false. If the counts still misfit significantly,
+    intervals are widened by the excess scatter, unless `widen` is false.
 
     >>> counts = km.Counts.from_pauli({"X": [52, 48], "Y": [47, 53], "Z": [96, 4]})
     >>> km.estimate(counts, rng=0).fidelity([1, 0])
@@ -55,11 +60,11 @@ def estimate(
     place.require(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
     threads = blas_threads()
     with serial_blas(), place.running():
-        likelihood = Likelihood(grid, place)
         if progress:
             progress("fitting")
-        maximum = maximize(likelihood, 1e-2)[0]
-        fit = goodness_of_fit(likelihood, maximum)
+        likelihood, maximum, fit, flaws = fitted_model(
+            counts, grid, place, fit_apparatus and prior == "adaptive"
+        )
         widening = fit.dispersion**0.5 if widen else 1.0
         if isinstance(prior, Ensemble):
             used, diagnostics = Prior(repr(prior), prior), None
@@ -70,11 +75,29 @@ def estimate(
             draws, weights = chains.reshape(-1, chains.shape[-1]), None
     plain = prior != "adaptive"
     posterior = Posterior(
-        counts, used, draws, weights, fit, diagnostics, widening, plain, origin=origin
+        counts, used, draws, weights, fit, diagnostics, widening, plain, flaws, origin=origin
     )
     if not posterior.converged:
         warnings.warn(posterior.notes()[0], ConvergenceWarning, stacklevel=2)
     return posterior
+
+
+def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
+    """The (d, d) density matrix that maximises sum_x n_x log tr(E_x rho).
+
+    Where the measurements are incomplete many states tie, and this is one of them. A fit that does
+    not converge gives a `ConvergenceWarning`. The apparatus is taken as ideal.
+
+    >>> counts = km.Counts.from_pauli({"X": [50, 50], "Y": [70, 30], "Z": [90, 10]})
+    >>> km.maximum_likelihood(counts)[0].round(3) + 0
+    array([0.9+0.j , 0. -0.2j])
+    """
+    checks.instance("counts", counts, Counts, "a Counts")
+    with serial_blas(counts.dim <= 32), find_device(device).running() as place:
+        state = maximize(likelihood := Likelihood(Grid.of(counts), place))[0]
+        if rates := fit_flaws(counts, likelihood, state, None):
+            state = maximize(Likelihood(corrected(counts, rates), place))[0]
+    return state / trace(state)
 
 
 def _weigh(

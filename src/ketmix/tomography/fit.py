@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ketmix.core.arrays import Device
 from ketmix.core.fields import Fields
 from ketmix.core.linalg import pack
 from ketmix.core.records import Recordable
@@ -47,6 +48,20 @@ class Fit(Recordable, kind="fit"):
             return "no test is possible"
         return f"deviance {self.deviance:.1f}, expected {self.expected:.1f}, p = {self.p_value:.2g}"
 
+    def notes(self, widening: float) -> list[str]:
+        if self.p_value is None:
+            return [
+                "No test of fit is possible, since no count is redundant. Drift or miscalibration "
+                "would not show, and the intervals leave them out. Measure more settings to test."
+            ]
+        action = f"Errors are taken as {widening:.2f} times larger for it"
+        note = (
+            "The counts scatter more than the model allows. "
+            f"{action if widening > 1 else 'Intervals ignore it'}; look for drift or "
+            "miscalibration."
+        )
+        return [note] * (self.dispersion > 1)
+
     def to_record(self) -> dict[str, Any]:
         return {
             "deviance": self.deviance,
@@ -63,9 +78,17 @@ class Fit(Recordable, kind="fit"):
         )
 
 
-def _deviance(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
+def _deviances(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
     ratios = np.where(counts > 0, counts, 1) / np.where(counts > 0, means.clip(1e-200), 1)
-    return 2 * (counts * np.log(ratios) - counts + means).sum(axis=-1)
+    return 2 * (counts * np.log(ratios) - counts + means)
+
+
+def residuals(data: Grid) -> np.ndarray:
+    """The signed roots of the deviances at the maximum, for the settings of the `Counts`."""
+    likelihood = Likelihood(data, Device())
+    counts, means = likelihood.counts, likelihood.expected(maximize(likelihood, 1e-2)[0])
+    roots = np.sign(counts - means) * np.sqrt(_deviances(counts, means).clip(0))
+    return data.born.to_table(roots)[data.places]
 
 
 def goodness_of_fit(likelihood: Likelihood, state: np.ndarray) -> Fit:
@@ -86,11 +109,14 @@ def goodness_of_fit(likelihood: Likelihood, state: np.ndarray) -> Fit:
         tables = tables * (shots / whole)[:, None]
     else:
         tables = rng.poisson(tables).astype(float)
-    replicas = np.array([born.to_cells(table) for table in tables])
+    replicas = born.to_cells(tables)
     refitted = maximize(Likelihood(data, likelihood.device, replicas), 0.05 + 1e-4 * len(means))
-    simulated = _deviance(replicas, likelihood.expected(refitted))
+    simulated = _deviances(replicas, likelihood.expected(refitted)).sum(axis=1)
     expected = max(float(simulated.mean()), 1.0)
-    deviance = max(float(_deviance(likelihood.counts, means)), 0.0)
+    deviance = max(float(_deviances(likelihood.counts, means).sum()), 0.0)
+    if data.shifts is not None:
+        # With its prior's share added, a fitted parameter takes no degree of freedom away.
+        deviance += float(data.shifts @ data.shifts)
     # Wilson and Hilferty's cube root makes chi-square normal. The simulated mean adds its variance.
     spread = math.sqrt(2 / (9 * expected))
     if data.tallies is not None:
@@ -105,17 +131,16 @@ def goodness_of_fit(likelihood: Likelihood, state: np.ndarray) -> Fit:
 def _redundant(data: Grid) -> bool:
     """Whether some of the counts would follow from the others, were there no noise."""
     measured = data.exposure > 0
-    traces = reduce(np.kron, [np.einsum("soaa->so", site).real for site in data.effects])
+    picks = data.settings.T
+    traces = [np.einsum("soaa->so", s).real[i] for s, i in zip(data.effects, picks, strict=True)]
+    traces = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), traces)
     settings, outcomes = np.nonzero(measured & (traces > 0))
     tied = measured.any(axis=1).sum() - 1 if data.multinomial else 0
     if len(settings) - tied > min(data.dim**2, MAX_RANKED):
         return True
     overlaps = np.ones((len(settings),) * 2)
-    places = (
-        np.unravel_index(index, [site.shape[axis] for site in data.effects])
-        for axis, index in enumerate((settings, outcomes))
-    )
-    for site, setting, outcome in zip(data.effects, *places, strict=True):
+    places = np.unravel_index(outcomes, [site.shape[1] for site in data.effects])
+    for site, setting, outcome in zip(data.effects, picks[:, settings], places, strict=True):
         rows = pack(site[setting, outcome])
         overlaps *= rows @ rows.T
     return bool(np.linalg.matrix_rank(overlaps, hermitian=True) < len(settings) - tied)

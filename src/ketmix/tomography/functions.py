@@ -4,11 +4,12 @@ They take (batch, d, d) states. A gradient G is such that df = tr(G d rho), and 
 multiple of the identity.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ketmix.core.linalg import dagger, normalize, projectors
+from ketmix.core.linalg import dagger, nearest_isometry, normalize, projectors, trace
 from ketmix.core.metrics import purities
 from ketmix.measurements.labels import PAULI_OPERATORS
 
@@ -17,6 +18,10 @@ TINY = 1e-14
 STEP = 1e-7
 """Of a finite difference: near the square root of the rounding error."""
 _FLIP = np.kron(PAULI_OPERATORS["Y"], PAULI_OPERATORS["Y"]).real
+_PAIRS = np.array([[np.kron(PAULI_OPERATORS[a], PAULI_OPERATORS[b]) for b in "XYZ"] for a in "XYZ"])
+_MAGIC = np.array([[1, 1j, 0, 0], [0, 0, 1j, 1], [0, 0, 1j, -1], [1, -1j, 0, 0]]) / math.sqrt(2)
+CLIMBS = 20
+"""Each shrinks the error by about the ratio of the state's two leading eigenvalues."""
 
 
 def _with(vectors: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -73,6 +78,42 @@ def concurrence(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     turn = (left * signs) @ right
     slope = _FLIP @ factor.conj() @ (turn + turn.mT) @ dagger(vectors / roots) / 2
     return singular @ signs, (slope + dagger(slope)) / 2
+
+
+def chsh_axes(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (batch, 2, 3) Bloch axes a, a' and b, b' that maximise ab + ab' + a'b - a'b'.
+
+    They follow from the two leading singular vectors of T_ij = <sigma_i sigma_j> (Horodecki,
+    Horodecki and Horodecki, Physics Letters A 200, 340).
+    """
+    left, values, right = np.linalg.svd(np.einsum("ijab,sba->sij", _PAIRS, states).real)
+    angles = np.arctan2(values[:, 1], values[:, 0])[:, None, None] * np.array([[1], [-1]])
+    return left.mT[:, :2], np.cos(angles) * right[:, :1] + np.sin(angles) * right[:, 1:2]
+
+
+def chsh(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """2 sqrt(t_1^2 + t_2^2), for the two largest singular values of T."""
+    first, second = chsh_axes(states)
+    operators = np.tensordot(first.mT @ np.array([[1, 1], [1, -1]]) @ second, _PAIRS, 2)
+    return trace(operators @ states), operators
+
+
+def bell_fidelity(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The most fidelity with any maximally entangled ket of two equal sites.
+
+    For qubits those are the real vectors in the magic basis (Bennett et al., quant-ph/9604024).
+    For qudits they are unitaries U, and U <- polar(rho U) climbs from each leading eigenvector.
+    """
+    if states.shape[-1] == 4:
+        values, vectors = np.linalg.eigh((dagger(_MAGIC) @ states @ _MAGIC).real)
+        return values[:, -1], projectors(vectors[..., -1] @ _MAGIC.T)
+    size = math.isqrt(states.shape[-1])
+    kets = np.linalg.eigh(states)[1].mT[:, -size:]
+    for _ in range(CLIMBS):
+        moved = (kets @ states.mT).reshape(-1, size, size)
+        kets = nearest_isometry(moved).reshape(kets.shape) / size**0.5
+    values = np.vecdot(kets, kets @ states.mT).real
+    return values.max(axis=1), projectors(kets[np.arange(len(kets)), values.argmax(axis=1)])
 
 
 def numeric(

@@ -1,28 +1,36 @@
 """Counts laid out densely, as the likelihood of a whole state needs them."""
 
 import math
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from ketmix.core import checks
+from ketmix.core.arrays import Device
+from ketmix.measurements.apparatus import misread
 from ketmix.measurements.counts import Counts, check_size
+from ketmix.tomography.born import Born, Listed
 
 MAX_CELLS = 2**22
 """The most outcomes over all settings, unmeasured ones of the grid included. 6^8 fits."""
+JOINED_UP_TO = 2**17
+"""Up to this many entries, the settings' whole effects are quicker than their factors."""
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Every product of the sites' measurements, whether it was run or not.
+    """Every product of the sites' measurements, whether it was run or not; or the `listed` ones.
 
     effects: for each site, (settings, outcomes, d, d) operators, with readout error multiplied in.
     counts, exposure, background: (settings, outcomes) arrays. A cell expects
         rate * exposure * tr(effect rho) + background counts.
-    multinomial: whether each setting's total was fixed, and is its exposure.
+    multinomial: whether each setting's total was fixed.
     tallies: those of a readout calibration.
+    places: the row here of each setting of the `Counts`.
+    slopes, shifts: of the apparatus's fitted parameters, in units of their prior spreads: the
+        (count, settings, outcomes) changes of the mean counts, and the values that are built in.
     """
 
     effects: tuple[np.ndarray, ...]
@@ -32,29 +40,34 @@ class Grid:
     multinomial: bool
     dims: tuple[int, ...]
     tallies: np.ndarray | None = None
+    listed: np.ndarray | None = None
+    places: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    slopes: np.ndarray | None = None
+    shifts: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Counts) -> Self:
-        tally, apparatus = data.tally, data.apparatus
+        tally = data.tally
         check_size(data.dims)
-        effects, confusion = apparatus.effects, apparatus.confusion
-        if confusion is not None and apparatus.sizes == confusion.shape[1:2] * len(confusion):
-            effects, confusion = tuple(map(_misread, confusion, effects)), None
-        choices, outcomes = [len(site) for site in effects], math.prod(apparatus.sizes)
-        size, used = math.prod(choices), len(tally.settings)
-        # A product grid costs about four operations a cell, and a setting of its own d^2.
-        sparse = 4 * size > used * data.dim**2 or size * outcomes > MAX_CELLS
+        used, outcomes = len(tally.settings), math.prod(data.apparatus.sizes)
+        _check_cells(used * outcomes)
+        apparatus = data.apparatus.folded() if data.apparatus.local else data.apparatus
+        effects, confusion, listed = apparatus.effects, apparatus.confusion, None
+        choices = [len(site) for site in effects]
+        size = math.prod(choices)
+        # A product grid costs about four operations a cell, and a setting of its own 8 d^2.
+        sparse = size * outcomes > min(2 * used * data.dim**2, MAX_CELLS)
         if len(effects) > 1 and (sparse or confusion is not None):
-            _check_cells(used * outcomes)
-            checks.memory("these settings", 64 * used * outcomes * data.dim**2)
-            picked = [site[index] for site, index in zip(effects, tally.settings.T, strict=True)]
-            effects = (np.array([reduce(np.kron, row) for row in zip(*picked, strict=True)]),)
             size, places = used, np.arange(used)
+            if confusion is None and used * outcomes * data.dim**2 > JOINED_UP_TO:
+                listed = tally.settings
+            else:
+                effects = (apparatus.joined(tally.settings),)
         else:
             _check_cells(size * outcomes)
             places = np.ravel_multi_index(tuple(tally.settings.T), choices)
         if confusion is not None:
-            effects = (_misread(reduce(np.kron, confusion), effects[0]),)
+            effects = (misread(reduce(np.kron, confusion), effects[0]),)
 
         def spread(values: np.ndarray) -> np.ndarray:
             table = np.zeros((size, values.size // used))
@@ -68,8 +81,31 @@ class Grid:
             spread(np.zeros(used) if tally.background is None else tally.background),
             tally.multinomial,
             data.dims,
-            apparatus.tallies,
+            data.apparatus.tallies,
+            listed,
+            places,
         )
+
+    def born_on(self, device: Device, dtype: type = complex) -> Born:
+        if self.listed is None:
+            return Born(self.effects, device, dtype)
+        return Listed(self.effects, self.listed, device, dtype)
+
+    @cached_property
+    def born(self) -> Born:
+        return self.born_on(Device())
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """(..., settings, outcomes) values for the settings of the `Counts`, in the rows here."""
+        table = np.zeros((*values.shape[:-2], *self.counts.shape))
+        table[..., self.places, :] = values
+        return table
+
+    @property
+    def settings(self) -> np.ndarray:
+        """(settings, sites), which of each site's measurements a row makes."""
+        shape = [len(site) for site in self.effects]
+        return np.indices(shape).reshape(len(shape), -1).T if self.listed is None else self.listed
 
     @property
     def dim(self) -> int:
@@ -80,17 +116,19 @@ class Grid:
         return float(self.counts.sum())
 
     @property
+    def measured(self) -> int:
+        """How many of the counts are free, given the totals that say nothing of the state."""
+        totals = self.exposure.any(axis=1).sum() if self.multinomial else 1
+        return int(np.count_nonzero(self.exposure) - totals)
+
+    @property
     def freedom(self) -> int:
         """At most how many independent numbers about the state were measured."""
         ranks = [
-            np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)) for site in self.effects
+            int(np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)))
+            for site in self.effects
         ]
-        totals = self.exposure.any(axis=1).sum() if self.multinomial else 1
-        return int(min(math.prod(ranks) - 1, np.count_nonzero(self.exposure) - totals))
-
-
-def _misread(confusion: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    return np.einsum("xy,syab->sxab", confusion, effects)
+        return min(math.prod(ranks) - 1, self.measured)
 
 
 def _check_cells(cells: int) -> None:

@@ -6,75 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ketmix.core import bayes
-from ketmix.core.arrays import Array, Device, as_complex, as_real, namespace
+from ketmix.core.arrays import Array, Device, namespace
 from ketmix.tomography.grid import Grid
-
-
-class Born:
-    """The linear map from a state to the probability of every cell, one small matrix a site.
-
-    Cells are in grid order: each site's setting and outcome in turn.
-    """
-
-    def __init__(
-        self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex
-    ) -> None:
-        self._sites = [site.shape[:2] for site in effects]
-        blocks: list[np.ndarray] = []
-        for site in effects:
-            flat = site.reshape(-1, *site.shape[2:])
-            # Pairs of qubits make the products large enough for BLAS.
-            if blocks and blocks[-1].shape[-1] * flat.shape[-1] <= 4:
-                blocks[-1] = np.kron(blocks[-1], flat)
-            else:
-                blocks.append(flat)
-        self._dims = [block.shape[-1] for block in blocks]
-        self.dim = math.prod(self._dims)
-        flats: list[np.ndarray] = [b.reshape(len(b), -1).astype(dtype) for b in blocks]
-        *first, last = flats
-        self._forward = [device.put(block.conj()) for block in first]
-        self._backward = [device.put(block.T) for block in first]
-        self._last = as_real(device.put(last))
-        n = len(blocks)
-        self._paired = (0, *(1 + site + n * side for site in range(n) for side in (0, 1)))
-        self._unpaired = tuple(int(axis) for axis in np.argsort(self._paired))
-
-    def __call__(self, states: Array) -> Array:
-        """(batch, d, d) to (batch, cells)."""
-        batch = states.shape[0]
-        x = states.reshape((batch, *self._dims, *self._dims))
-        x, rest = namespace(x).permute_dims(x, self._paired), self.dim**2
-        for block in self._forward:
-            rest //= block.shape[1]
-            x = block @ x.reshape((-1, block.shape[1], rest))
-        return (as_real(x.reshape((-1,))).reshape((-1, 2 * rest)) @ self._last.mT).reshape(
-            (batch, -1)
-        )
-
-    def adjoint(self, weights: Array) -> Array:
-        """(batch, cells) to the weighted sums of the effects, (batch, d, d)."""
-        batch = weights.shape[0]
-        x = as_complex(weights.reshape((-1, self._last.shape[0])) @ self._last)
-        rest = x.shape[1]
-        for block in reversed(self._backward):
-            x = block @ x.reshape((-1, block.shape[1], rest))
-            rest *= block.shape[0]
-        x = x.reshape((batch, *(d for d in self._dims for _ in (0, 1))))
-        return namespace(x).permute_dims(x, self._unpaired).reshape((batch, self.dim, self.dim))
-
-    def to_cells(self, table: np.ndarray) -> np.ndarray:
-        """A (settings, outcomes) table in grid order."""
-        n = len(self._sites)
-        order = [site + n * side for site in range(n) for side in (0, 1)]
-        return table.reshape(np.transpose(self._sites).ravel()).transpose(order).ravel()
-
-    def to_table(self, cells: np.ndarray) -> np.ndarray:
-        """The inverse of `to_cells`."""
-        n = len(self._sites)
-        table = cells.reshape(np.ravel(self._sites)).transpose(
-            [*range(0, 2 * n, 2), *range(1, 2 * n, 2)]
-        )
-        return table.reshape(math.prod(table.shape[:n]), -1)
 
 
 class Likelihood:
@@ -93,8 +26,9 @@ class Likelihood:
         dtype: type = complex,
     ) -> None:
         self.data, self.device, self.dtype = data, device, dtype
-        self.born = Born(data.effects, Device())
-        self._born = Born(data.effects, device, dtype)
+        self.born = data.born
+        plain = device.xp is np and dtype is complex
+        self._born = self.born if plain else data.born_on(device, dtype)
         self.counts, exposure, self.background = (
             self.born.to_cells(table) for table in (data.counts, data.exposure, data.background)
         )

@@ -4,12 +4,9 @@ import warnings
 
 import numpy as np
 
-from ketmix.core import checks
-from ketmix.core.arrays import Array, as_complex, as_real, find_device, serial_blas, to_numpy
-from ketmix.core.linalg import dagger, trace
-from ketmix.measurements.counts import Counts
+from ketmix.core.arrays import Array, as_complex, as_real, to_numpy
+from ketmix.core.linalg import dagger
 from ketmix.numerics.lbfgs import Lbfgs
-from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 
 MAX_STEPS = 5000
@@ -18,22 +15,6 @@ MAX_STEPS = 5000
 
 class ConvergenceWarning(UserWarning):
     """A fit or the sampler ran out of its budget before it converged."""
-
-
-def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
-    """The (d, d) density matrix that maximises sum_x n_x log tr(E_x rho).
-
-    Where the measurements are incomplete many states tie, and this is one of them. A fit that does
-    not converge gives a `ConvergenceWarning`.
-
-    >>> counts = km.Counts.from_pauli({"X": [50, 50], "Y": [70, 30], "Z": [90, 10]})
-    >>> km.maximum_likelihood(counts)[0].round(3) + 0
-    array([0.9+0.j , 0. -0.2j])
-    """
-    checks.instance("counts", counts, Counts, "a Counts")
-    with serial_blas(counts.dim <= 32), find_device(device).running() as place:
-        state = maximize(Likelihood(Grid.of(counts), place))[0]
-    return state / trace(state)
 
 
 def maximize(

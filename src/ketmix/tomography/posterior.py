@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +11,27 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
 from ketmix.core.fields import SLACK, Fields, are_positive, close, spot_checks
-from ketmix.core.linalg import dagger, factorize, pack, projectors, unpack
+from ketmix.core.linalg import pack, partial_trace, unpack
 from ketmix.core.origin import Origin
 from ketmix.core.records import Record, Recordable
 from ketmix.core.results import Question, Result, Summary, attributes, reading_figures
-from ketmix.core.states import MatrixLike, StateLike, as_state, plain
 from ketmix.measurements.counts import Counts
-from ketmix.measurements.labels import PAULI_OPERATORS
-from ketmix.tomography import functions
-from ketmix.tomography.fit import Fit
-from ketmix.tomography.grid import Grid
+from ketmix.measurements.named import ObservableLike, TargetLike, as_observable, target_factors
+from ketmix.measurements.ports import level_names
+from ketmix.tomography import functions, matrices
+from ketmix.tomography.entanglement import (
+    CONFIDENCE,
+    EVERY_CUT_UP_TO,
+    Entanglement,
+    biseparable_bounds,
+    cuts_of,
+    own_witness,
+)
+from ketmix.tomography.fit import Fit, residuals
+from ketmix.tomography.flaws.result import Flaws, corrected, model_figures, model_rows, saved_flaws
 from ketmix.tomography.intervals.estimate import Estimate, with_estimates
 from ketmix.tomography.intervals.extremes import Tangents
-from ketmix.tomography.intervals.method import Found, Intervals
+from ketmix.tomography.intervals.method import Intervals
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.sampler import EFFECTIVE_DRAWS, R_HAT, Diagnostics
 
@@ -34,8 +42,14 @@ def _prior_as_a_record(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"prior": prior, "plain": fields["prior"] != "adaptive"}
 
 
+def _whole_and_ideal(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"flaws": None, "sites": None}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prior_as_a_record]):
+class Posterior(
+    Result, Recordable, kind="posterior", version=3, upgrades=[_prior_as_a_record, _whole_and_ideal]
+):
     """What the counts say about the state.
 
     draws: (count, d^2) states, each stored as Re rho + Im rho; `states` gives them as matrices.
@@ -43,6 +57,8 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
     diagnostics: the sampler's, and None under a finite prior, which needs no sampler.
     widening: the factor on every spread, from the misfit.
     plain: whether intervals are those of the draws. If not, they come from the counts alone.
+    flaws: those of the apparatus that were fitted, if any.
+    sites: those of `counts` that this is the state of, if not all.
     origin: the method, its version and the seed.
 
     >>> table = {"XX": [48, 2, 3, 47], "YY": [2, 49, 46, 3], "ZZ": [51, 1, 2, 46]}
@@ -60,11 +76,19 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
     diagnostics: Diagnostics | None
     widening: float
     plain: bool
+    flaws: Flaws | None = None
+    sites: tuple[int, ...] | None = None
     origin: Origin | None = field(default=None, kw_only=True)
 
     @property
+    def dims(self) -> tuple[int, ...]:
+        """The subsystems' dimensions."""
+        dims = self.counts.dims
+        return dims if self.sites is None else tuple(dims[site] for site in self.sites)
+
+    @property
     def dim(self) -> int:
-        return self.counts.dim
+        return math.prod(self.dims)
 
     @property
     def converged(self) -> bool:
@@ -95,16 +119,19 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
         checks.memory("the draws as matrices", 48 * self.draws.size)
         return unpack(self.draws)
 
-    def fidelity(self, target: StateLike) -> Estimate:
-        """(tr sqrt(sqrt(target) rho sqrt(target)))^2, which for a ket is <target|rho|target>."""
-        state = as_state("target", target, self.counts.dim)
-        if (key := state.tobytes()) not in self._fidelities:
-            rows = state[None] if state.ndim == 1 else factorize(state)
+    def fidelity(self, target: TargetLike) -> Estimate:
+        """(tr sqrt(sqrt(target) rho sqrt(target)))^2, which for a ket is <target|rho|target>.
+
+        The target is a state or a circuit; "ghz", "w", "phi+", "phi-", "psi+" or "psi-";
+        stabilisers, as in "XX, -YY"; or a state's Pauli sum, as in "II + XX - YY + ZZ".
+        """
+        rows = target_factors(target, self.dims)
+        if (key := rows.tobytes()) not in self._fidelities:
             self._fidelities.clear()
             self._fidelities[key] = (
-                self._linear(projectors(rows[0]), (0, 1))
-                if len(rows) == 1
-                else self._curved(partial(functions.fidelity, rows), -1, (0, 1))
+                self._from_draws(self._map(lambda s: functions.fidelity(rows, s)[0]), (0, 1))
+                if self.plain
+                else self._from_counts(lambda intervals: intervals.fidelity(rows), (0, 1))
             )
         return self._fidelities[key]
 
@@ -113,15 +140,15 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
         """The last target's, which a summary and its plot both ask for."""
         return {}
 
-    def expectation(self, observable: str | MatrixLike) -> Estimate:
-        """tr(observable rho), for a Hermitian matrix or a Pauli string such as "XIZ"."""
-        matrix = _observable(observable, self.counts.dim)
+    def expectation(self, observable: ObservableLike) -> Estimate:
+        """tr(observable rho), for a Hermitian matrix or circuit, or a sum such as "XX - 0.5 ZI"."""
+        matrix = as_observable(observable, self.dim)
         low, *_, high = np.linalg.eigvalsh(matrix)
         return self._linear(matrix, (float(low), float(high)))
 
     def element(self, row: int, column: int) -> tuple[Estimate, Estimate]:
         """The real and imaginary parts of rho[row, column]."""
-        d = self.counts.dim
+        d = self.dim
         unit = np.zeros((d, d), dtype=complex)
         unit[checks.integer("row", row, 0, d - 1), checks.integer("column", column, 0, d - 1)] = 0.5
         return self.expectation(unit + unit.T), self.expectation(1j * (unit - unit.T))
@@ -132,28 +159,124 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
 
     def entropy(self) -> Estimate:
         """The von Neumann entropy in bits, -tr(rho log2 rho)."""
-        return self._curved(functions.entropy, -1, (0, math.log2(self.counts.dim)))
+        return self._curved(functions.entropy, -1, (0, math.log2(self.dim)))
 
     def concurrence(self) -> Estimate:
         """Wootters' concurrence, for two qubits."""
-        if self.counts.dims != (2, 2):
-            raise ValueError(f"concurrence needs two qubits; the subsystems are {self.counts.dims}")
+        self._require_two_qubits("concurrence")
+        return self._concurrence
+
+    @cached_property
+    def _concurrence(self) -> Estimate:
         return self._curved(functions.concurrence, 1, (0, 1), signed=True)
+
+    def tangle(self) -> Estimate:
+        """The squared concurrence, for two qubits."""
+        self._require_two_qubits("tangle")
+        return self._concurrence.mapped(lambda values: values.clip(0) ** 2)
+
+    def chsh(self) -> Estimate:
+        """The CHSH value at its best axes, for two qubits. Local models reach 2."""
+        self._require_two_qubits("chsh")
+        return self._curved(functions.chsh, 1, (0, 2 * math.sqrt(2)))
+
+    def chsh_angles(self) -> dict[str, tuple[float, float]]:
+        """The Bloch angles (theta, phi), in degrees, of the mean state's best axes.
+
+        a and a' are on site 0, b and b' on site 1, and the value is ab + ab' + a'b - a'b'. Light
+        that is polarised at an angle x from H has theta = 2 x and phi = 0.
+        """
+        self._require_two_qubits("chsh")
+        x, y, z = np.hstack(functions.chsh_axes(self.mean[None]))[0].T
+        theta, phi = np.degrees([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)]).tolist()
+        return dict(zip(("a", "a'", "b", "b'"), zip(theta, phi, strict=True), strict=True))
+
+    def bell_fidelity(self) -> Estimate:
+        """The fidelity with the nearest maximally entangled state, for two equal sites."""
+        if len(self.dims) != 2 or len(set(self.dims)) > 1:
+            raise ValueError(f"bell_fidelity needs two equal sites; the subsystems are {self.dims}")
+        return self._curved(functions.bell_fidelity, 1, (1 / self.dim, 1))
+
+    def _require_two_qubits(self, figure: str) -> None:
+        if self.dims != (2, 2):
+            hint = ". Choose two with reduced(sites)" * (len(self.dims) > 2)
+            raise ValueError(f"{figure} needs two qubits; the subsystems are {self.dims}{hint}")
 
     def negativity(self, part: int | Sequence[int] = 0) -> Estimate:
         """(||rho^T_part||_1 - 1) / 2, between the subsystems in `part` and the rest.
 
         Sites count from the left of the Kronecker product, the reverse of Qiskit's order.
         """
-        dims = self.counts.dims
+        dims = self.dims
         sites = tuple({checks.integer("part", site, 0, len(dims) - 1) for site in np.ravel(part)})
         if not 0 < len(sites) < len(dims):
             raise ValueError(
                 f"part was {part}; it must hold some, not all, of the subsystems {dims}"
             )
-        size = math.prod(dims[site] for site in sites)
-        most = (min(size, self.counts.dim / size) - 1) / 2
-        return self._curved(partial(functions.negativity, dims, sites), 1, (0, most), signed=True)
+        if sites not in self._negativities:
+            size = math.prod(dims[site] for site in sites)
+            most = (min(size, self.dim / size) - 1) / 2
+            tangents = partial(functions.negativity, dims, sites)
+            self._negativities[sites] = self._curved(tangents, 1, (0, most), signed=True)
+        return self._negativities[sites]
+
+    @cached_property
+    def _negativities(self) -> dict[tuple[int, ...], Estimate]:
+        return {}
+
+    def entanglement(
+        self,
+        target: TargetLike | None = None,
+        level: float = CONFIDENCE,
+        cuts: Sequence[Sequence[int]] | None = None,
+    ) -> Entanglement:
+        """Verdicts that all hold together with the confidence `level`.
+
+        Each of the `cuts`, given by the sites on one side, is tested by its negativity. They are
+        all cuts by default, or each single site if there are more than five. Genuine entanglement
+        of three or more sites is tested by the fidelity with a pure `target`. With no target, some
+        of the shots choose one and the others score it. No verdict rests on the prior.
+        """
+        n, level = len(self.dims), checks.number("level", level, 0.5, 0.9999)
+        if n < 2:
+            raise ValueError(f"entanglement needs two subsystems or more; there is {self.dims}")
+        if self.plain:
+            return replace(self, plain=False).entanglement(target, level, cuts)
+        every = [cut for cut in cuts_of(n) if n <= EVERY_CUT_UP_TO or len(cut) == 1]
+        sides = every if cuts is None else [checks.sites("cuts", cut, n) for cut in cuts]
+        witness, ket = None, None if target is None else target_factors(target, self.dims)
+        if n > 2 and ket is not None and len(ket) == 1:
+            bound = biseparable_bounds(self.dims, ket)[0]
+            witness = self.fidelity(ket[0]) - bound if bound < 1 - 1e-6 else None
+        elif n > 2 and self._intervals.model.invertible:
+            witness = self._curved(partial(own_witness, self.dims), 1, (-1, 1))
+        return Entanglement(n, {side: self.negativity(side) for side in sides}, witness, level)
+
+    def reduced(self, sites: int | Sequence[int]) -> "Posterior":
+        """The posterior of these sites, in this order, with the others traced out."""
+        kept = checks.sites("sites", sites, len(self.dims))
+        draws = self._map(lambda states: pack(partial_trace(states, self.dims, kept)))
+        counts = self.counts
+        if counts.tally.multinomial and counts.apparatus.local and not self.flaws:
+            return replace(self, counts=counts.marginal(kept), draws=draws)
+        within = kept if self.sites is None else tuple(self.sites[site] for site in kept)
+        return replace(self, draws=draws, sites=within)
+
+    def residuals(self) -> np.ndarray:
+        """(settings, outcomes): by how many errors each count exceeds the best fit's.
+
+        Each is the signed root of the count's share of the deviance. The order is `counts.counts`'.
+        """
+        with serial_blas(self.counts.dim <= 32):
+            return residuals(corrected(self.counts, self.flaws))
+
+    def csv(self) -> str:
+        """`mean` and `std` as a table, with a line for each element."""
+        return matrices.csv(self.mean, self.std, level_names(self.counts.apparatus, self.dims))
+
+    def latex(self) -> str:
+        """`mean` as two arrays, each element with its error in brackets."""
+        return matrices.latex(self.mean, self.std, level_names(self.counts.apparatus, self.dims))
 
     def apply(
         self,
@@ -181,7 +304,7 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
             found = not self.plain and self._intervals.unknown(partial(functions.numeric, stacked))
         if not found:
             return self._from_draws(self._map(stacked), limits)
-        return Estimate(found.samples, None, limits, found.fixed)
+        return replace(found, limits=limits)
 
     def _batches(self) -> Iterator[tuple[slice, np.ndarray]]:
         step = max(2**20 // self.draws.shape[1], 1)
@@ -194,7 +317,7 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
     @cached_property
     def _intervals(self) -> Intervals:
         with serial_blas(self.counts.dim <= 32):
-            return Intervals(Grid.of(self.counts), self.widening)
+            return Intervals(corrected(self.counts, self.flaws), self.widening, self.sites)
 
     @property
     def _stretch(self) -> float:
@@ -206,11 +329,10 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
         return Estimate(centre + self._stretch * (values - centre), self.weights, limits)
 
     def _from_counts(
-        self, find: Callable[[Intervals], Found], limits: tuple[float, float]
+        self, find: Callable[[Intervals], Estimate], limits: tuple[float, float]
     ) -> Estimate:
         with serial_blas(self.counts.dim <= 32):
-            found = find(self._intervals)
-        return Estimate(found.samples, None, limits, found.fixed)
+            return replace(find(self._intervals), limits=limits)
 
     def _linear(self, operator: np.ndarray, limits: tuple[float, float]) -> Estimate:
         if self.plain:
@@ -225,7 +347,8 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
             found = self._from_draws(self._map(lambda states: tangents(states)[0]), limits)
         else:
             found = self._from_counts(lambda intervals: intervals.curved(tangents, bend), limits)
-        return replace(found, samples=found.samples.clip(0)) if signed else found
+        core = found.core and (max(found.core[0], 0), max(found.core[1], 0))
+        return replace(found, samples=found.samples.clip(0), core=core) if signed else found
 
     takes = "target"
 
@@ -238,25 +361,40 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
             "prior": self.prior.name,
             **attributes(self, "converged widening"),
             "sampler": self.diagnostics and asdict(self.diagnostics),
-            "fit": asdict(self.fit),
+            **model_figures(self.fit, self.flaws),
             **reading_figures(self.counts.reading),
             "state": {"real": self.mean.real.tolist(), "imag": self.mean.imag.tolist()},
         }
 
-    def estimates(self, target: StateLike | None = None) -> dict[str, Estimate]:
+    def estimates(
+        self, target: TargetLike | None = None, observables: Sequence[str] = ()
+    ) -> dict[str, Estimate]:
         """The figures that a summary shows, by name. The first is its headline."""
         found = {} if target is None else {"fidelity": self.fidelity(target)}
         found |= {"purity": self.purity(), "entropy": self.entropy()}
-        if self.counts.dims == (2, 2):
-            found["concurrence"] = self.concurrence()
-        if len(self.counts.dims) == 2:
+        if self.dims == (2, 2):
+            found |= {"concurrence": self.concurrence(), "tangle": self.tangle()}
+            found |= {"chsh": self.chsh(), "bell_fidelity": self.bell_fidelity()}
+        if len(self.dims) == 2:
             found["negativity"] = self.negativity()
-        return found
+        return found | {f"<{text}>": self.expectation(text) for text in observables}
 
     def summary(self, question: Question) -> Summary:
         subject = "purity" if question.target is None else "fidelity with the target"
-        found = self.estimates(question.target)
-        return with_estimates(super().summary(question), found, subject, question.level)
+        found = self.estimates(question.target, question.observables)
+        summary = super().summary(question)
+        if self.dims == (2, 2):
+            angles = self.chsh_angles()
+            text = ", ".join(f"{k} ({t:.1f}, {p:z.1f})" for k, (t, p) in angles.items())
+            summary = summary.after(
+                [("chsh angles", f"{text} on the Bloch sphere")], chsh_angles=angles
+            )
+        if question.entanglement or len(self.dims) == 2:
+            verdicts = self.entanglement(question.target)
+            summary = summary.after(
+                verdicts.rows(), verdicts.notes(), entanglement=verdicts.figures()
+            )
+        return with_estimates(summary, found, subject, question.level)
 
     def headline(self) -> str:
         verdict = "" if self.converged else "NOT CONVERGED. "
@@ -264,16 +402,19 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
 
     @cached_property
     def _purity(self) -> Estimate:
-        limits = 1 / self.counts.dim, 1
+        limits = 1 / self.dim, 1
         if self.plain:
             return self._curved(functions.purity, 1, limits)
         return self._from_counts(Intervals.purity, limits)
 
     def rows(self) -> list[tuple[str, str]]:
         rows = [
-            ("data", repr(self.counts)),
+            (
+                "data",
+                repr(self.counts) + (f", of which sites {list(self.sites)}" if self.sites else ""),
+            ),
             ("prior", self.prior.name),
-            ("fit", self.fit.describe()),
+            *model_rows(self.fit, self.flaws),
         ]
         if chains := self.diagnostics:
             rows.append(
@@ -298,22 +439,7 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
                 else "The measurements are incomplete. The mean state is one of many that fit, and "
                 "the interval of a figure that is not fixed spans them all."
             )
-        if self.fit.p_value is None:
-            notes.append(
-                "No test of fit is possible, since no count is redundant. Drift or miscalibration "
-                "would not show, and the intervals leave them out. Measure more settings to test."
-            )
-        if self.fit.dispersion > 1:
-            action = (
-                f"Errors are taken as {self.widening:.2f} times larger for it"
-                if self.widening > 1
-                else "Intervals ignore it"
-            )
-            notes.append(
-                f"The counts scatter more than the model allows. {action}; look for drift or "
-                "miscalibration."
-            )
-        return notes
+        return notes + self.fit.notes(self.widening)
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -325,14 +451,18 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
             "diagnostics": self.diagnostics,
             "widening": self.widening,
             "plain": self.plain,
+            "flaws": self.flaws,
+            "sites": self.sites,
             "origin": self.origin,
         }
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
         counts = fields.part("counts", Counts)
-        draws = fields.reals("draws", [None, counts.dim**2], -math.inf)
-        fields.require(_are_states(draws, counts.dim), "not every one of the draws is a state")
+        sites = fields.optional("sites", fields.each, Fields.integer, 0, len(counts.dims) - 1)
+        d = counts.dim if sites is None else math.prod(counts.dims[site] for site in sites)
+        draws = fields.reals("draws", [None, d**2], -math.inf)
+        fields.require(_are_states(draws, d), "not every one of the draws is a state")
         weights = fields.optional("weights", fields.weights, len(draws))
         diagnostics = fields.optional("diagnostics", fields.part, Diagnostics)
         fields.require(
@@ -348,6 +478,8 @@ class Posterior(Result, Recordable, kind="posterior", version=2, upgrades=[_prio
             diagnostics,
             fields.number("widening", 1),
             fields.part("plain", bool),
+            saved_flaws(fields, counts),
+            sites,
             origin=fields.optional("origin", fields.part, Origin),
         )
 
@@ -359,18 +491,3 @@ def _are_states(draws: np.ndarray, d: int) -> bool:
         and purities.max() <= 1 + SLACK
         and are_positive(unpack(spot_checks(draws, d)))
     )
-
-
-def _observable(observable: Any, dim: int) -> np.ndarray:
-    if isinstance(observable, str):
-        if 2 ** len(observable) != dim or set(observable) - set("IXYZ"):
-            raise ValueError(
-                f"observable was {observable!r}; it must have I, X, Y or Z for each qubit"
-            )
-        return reduce(np.kron, [PAULI_OPERATORS[letter] for letter in observable]).astype(complex)
-    matrix = checks.finite_array("observable", plain(observable))
-    if matrix.shape != (dim, dim) or not np.allclose(matrix, dagger(matrix)):
-        raise ValueError(
-            f"observable has shape {matrix.shape}; it must be Hermitian and {dim} x {dim}"
-        )
-    return matrix

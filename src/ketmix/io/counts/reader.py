@@ -21,6 +21,7 @@ from ketmix.io.tables.columns import Columns
 from ketmix.io.tables.numbers import complex_number, is_number
 from ketmix.measurements import labels
 from ketmix.measurements.counts import Counts
+from ketmix.measurements.plates import ORDERS
 from ketmix.measurements.qiskit import data as qiskit_data
 
 
@@ -56,7 +57,7 @@ def read_counts(
     options = Options(
         circular and checks.choice("circular", circular, labels.CIRCULAR),
         None if shots is None else checks.integer("shots", shots, 1),
-        plates and checks.choice("plates", plates, labels.PLATES),
+        plates and checks.choice("plates", plates, ORDERS),
         _read_bases(bases) if isinstance(bases, str | os.PathLike) else bases,
     )
     with reading(path):

@@ -11,6 +11,7 @@ from ketmix.io.tables.numbers import complex_number
 from ketmix.io.tables.outcomes import is_label, letters
 from ketmix.measurements import labels
 from ketmix.measurements.counts import check_size
+from ketmix.measurements.plates import ORDERS
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,13 @@ def _split(text: str, alphabet: list[str], sites: int | None) -> tuple[str, ...]
         ) from None
 
 
-def plate_projectors(table: Columns, plates: str | None) -> np.ndarray:
-    """The (rows, photons, 2) kets that a table's wave-plate angles pass."""
+def plate_settings(table: Columns, plates: str | None) -> tuple[np.ndarray, str]:
+    """The (rows, photons, 2) angles of the half- and quarter-wave plates, and their order."""
+    notes = " ".join([*table.comments, *table.skipped.values()])
+    if stated := re.search(f"plates: ({'|'.join(ORDERS)})", notes):
+        if plates not in (None, stated[1]):
+            raise ValueError(f"plates was {plates!r}, and the file says {stated[0]!r}")
+        plates = stated[1]
     halves, quarters = (by_site(table, table.having(r), r, True) for r in ("hwp", "qwp"))
     if quarters and [c.site for c in halves] != [c.site for c in quarters]:
         raise ValueError("each photon needs one column of HWP angles and one of QWP angles")
@@ -143,6 +149,6 @@ def plate_projectors(table: Columns, plates: str | None) -> np.ndarray:
         f"the light meets {plates if quarters else 'hwp'}, then H is transmitted; angles are the "
         "fast axis's from H, and a QWP at 0 is diag(1, i)"
     )
-    if not quarters:
-        return labels.plate_kets(hwp, 0 * hwp, "hwp-qwp")
-    return labels.plate_kets(hwp, np.transpose(list(map(degrees, quarters))), str(plates))
+    qwp = np.transpose(list(map(degrees, quarters))) if quarters else 0 * hwp
+    check_size([2] * len(halves))
+    return np.stack([hwp, qwp], axis=-1), str(plates) if quarters else "hwp"

@@ -12,11 +12,15 @@ from ketmix.core import checks
 from ketmix.core.measurement import as_povm
 from ketmix.io.counts.amounts import Amounts, check_repeats, count_column, find_amounts
 from ketmix.io.counts.outcomes import Outcomes, find_outcomes, outcome_indices, site_sizes
-from ketmix.io.counts.settings import Settings, find_settings, plate_projectors
+from ketmix.io.counts.settings import Settings, find_settings, plate_settings
 from ketmix.io.tables.columns import Columns
 from ketmix.io.tables.outcomes import symbols
 from ketmix.measurements import labels
+from ketmix.measurements.apparatus import Apparatus
 from ketmix.measurements.counts import Counts, product_projectors
+from ketmix.measurements.plates import Plates
+from ketmix.measurements.tally import Tally, distinct_rows
+from ketmix.planning.blank import MARK
 
 ROLES = (
     *("basis", "outcome", "parity", "count", "probability", "shots", "time", "efficiency"),
@@ -36,6 +40,8 @@ class Options:
 
 
 def table_counts(table: Columns, options: Options) -> Counts:
+    if any(c.startswith(MARK[2:]) for c in table.comments) and not any(table.all[-1].cells):
+        raise ValueError("this is a plan whose counts have not been filled in")
     if not table.headed:
         _by_position(table)
     if outcomes := find_outcomes(table):
@@ -71,8 +77,8 @@ def _projector_counts(table: Columns, options: Options) -> Counts:
     if options.bases is not None:
         raise ValueError("bases= (--bases) needs a table with outcomes, long or wide")
     if table.having("hwp", "qwp"):
-        kets = plate_projectors(table, options.plates)
-        keys = np.unique(kets.round(9) + 0.0, axis=0, return_inverse=True)[1].ravel()
+        angles, order = plate_settings(table, options.plates)
+        picks, apparatus = Apparatus.behind(angles, order, 1)
     else:
         if any(
             c.each(lambda cell: set(cell.upper()) <= set("XYZI")) for c in table.having("basis")
@@ -81,22 +87,54 @@ def _projector_counts(table: Columns, options: Options) -> Counts:
                 "the table has bases, and no column is known to hold outcomes", None, "outcome"
             )
         settings = find_settings(table, list("HVDARL"), False, True)
-        names, keys = list(map("".join, settings.names)), settings.rows
-        kets = labels.polarisations(names, options.circular)[keys]
+        names = list(map("".join, settings.names))
+        each = Counts.from_projectors(names, np.ones(len(names)), circular=options.circular)
+        picks, apparatus = each.tally.settings[settings.rows], each.apparatus
         circular = re.search("[RL]", "".join(names))
         table.conventions.append("H = |0>, D = H + V" + f", {options.circular}" * bool(circular))
-    found = find_amounts(table, [counted], None, kets.shape[1], options.shots)
+    keys = distinct_rows(picks)[1]
+    found = find_amounts(table, [counted], None, picks.shape[1], options.shots)
     table.account(keys)
     check_repeats(table, keys, 0 * keys, found)
-    return product_projectors(kets, found.counts[:, 0], found.exposure, found.accidentals)
+    tally = Tally.poisson(picks, found.counts[:, 0], found.exposure, found.accidentals)
+    return Counts(tally.merged(), apparatus)
+
+
+def _named_bases(table: Columns, options: Options) -> dict[str, Any]:
+    """The user's bases; or X, Y, Z, I and those whose names give their Bloch axes."""
+    if options.bases is not None:
+        return {str(name): basis for name, basis in options.bases.items()}
+    cells = " ".join(cell for column in table.having("basis") for cell in column.values)
+    return _PAULI | {axis[0]: labels.named_basis(axis[0]) for axis in labels.AXIS.finditer(cells)}
+
+
+def _plate_bases(table: Columns, options: Options) -> tuple[Settings, dict[str, Any], Plates]:
+    """Wave plates with a detector on each port of the polariser. H is outcome 0."""
+    if options.bases is not None:
+        raise ValueError("the table gives wave-plate angles; leave out bases= (--bases)")
+    picks, apparatus = Apparatus.behind(*plate_settings(table, options.plates), 2)
+    assert apparatus.plates
+    first, rows = distinct_rows(picks)
+    # `from_bases` sorts each site's names, and these sort as the plates' angles are listed.
+    names = [tuple(f"{site} {m:09}" for site, m in enumerate(row)) for row in picks[first]]
+    bases = {
+        f"{site} {m:09}": povm
+        for site, effects in enumerate(apparatus.effects)
+        for m, povm in enumerate(effects)
+    }
+    return Settings(names, rows), bases, apparatus.plates
 
 
 def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Counts:
     wide, columns = outcomes.wide, outcomes.columns
     counted = columns if wide else [count_column(table)]
-    bases = {str(name): basis for name, basis in (options.bases or _PAULI).items()}
+    plates = None
+    if table.having("hwp", "qwp"):
+        settings, bases, plates = _plate_bases(table, options)
+    else:
+        bases = _named_bases(table, options)
+        settings = find_settings(table, list(bases), True, not wide and len(columns) > 1)
     povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
-    settings = find_settings(table, list(bases), True, not wide and len(columns) > 1)
     sizes = site_sizes(settings, povms)
     indices, parity = outcome_indices(table, settings, sizes, outcomes)
     found = find_amounts(table, counted, settings.rows, len(sizes), options.shots)
@@ -105,26 +143,29 @@ def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Count
     timings = np.unique(settings.rows + 1j * found.exposure)
     # A setting's total is fixed only if all its outcomes were counted alike.
     if found.accidentals.any() or (not wide and len(timings) > len(settings.names)):
-        if wide or parity or options.bases or any("I" in name for name in settings.names):
+        if wide or parity or any("I" in name for name in settings.names):
             raise ValueError(
                 "accidentals, and times or efficiencies that differ between outcomes, need a row "
-                "for each outcome of X, Y and Z bases: 'basis,outcome,count,...'"
+                "for each outcome of every site: 'basis,outcome,count,...'"
             )
         table.conventions.append("counts are Poisson, so an outcome with no row was not measured")
-        return _as_projectors(settings, indices[:, 0], found)
+        return _as_projectors(settings, povms, indices[:, 0], found, "HVDA" * bool(plates))
     totals = np.zeros((len(settings.names), 2 if parity else np.prod(sizes)))
     np.add.at(totals, (settings.rows[:, None], indices), found.counts)
     if parity:
         return _parity_counts(settings, totals, povms)
-    return Counts.from_bases(dict(zip(settings.names, totals, strict=True)), povms)
+    counts = Counts.from_bases(dict(zip(settings.names, totals, strict=True)), povms)
+    light = "HVDA" * bool(plates)
+    return Counts(counts.tally, replace(counts.apparatus, light=light, plates=plates))
 
 
-def _as_projectors(settings: Settings, indices: np.ndarray, found: Amounts) -> Counts:
-    unitaries = np.array([[labels.PAULI[name] for name in setting] for setting in settings.names])
-    sites = np.arange(unitaries.shape[1])
-    bits = indices[:, None] >> sites[::-1] & 1
-    kets = unitaries[settings.rows[:, None], sites, :, bits]
-    return product_projectors(kets, found.counts[:, 0], found.exposure, found.accidentals)
+def _as_projectors(
+    settings: Settings, povms: Mapping[str, Any], indices: np.ndarray, found: Amounts, light: str
+) -> Counts:
+    sites = [np.array([povms[name] for name in site]) for site in zip(*settings.names, strict=True)]
+    outcomes = np.unravel_index(indices, [site.shape[1] for site in sites])
+    effects = [site[settings.rows, outcome] for site, outcome in zip(sites, outcomes, strict=True)]
+    return product_projectors(effects, found.counts[:, 0], found.exposure, found.accidentals, light)
 
 
 def _parity_counts(settings: Settings, totals: np.ndarray, povms: Mapping[str, Any]) -> Counts:

@@ -11,7 +11,7 @@ from ketmix.core import checks
 from ketmix.core.linalg import normalize, projectors
 from ketmix.core.reading import Reading
 from ketmix.measurements.counts import Counts, product_projectors
-from ketmix.measurements.labels import PAULI_OPERATORS
+from ketmix.measurements.labels import bloch_axes, orthogonal
 
 FIT_OPTION = "an option of Quantum-Tomography's own fit or report"
 DRIFT_OPTION = "intensities apply whenever they are given, as in Quantum-Tomography"
@@ -52,10 +52,6 @@ def is_unset(value: Any) -> bool:
     return value in (None, 0, -1, [], [0], [-1])
 
 
-def orthogonal(kets: np.ndarray) -> np.ndarray:
-    return kets[..., ::-1].conj() * [1, -1]
-
-
 @dataclass(frozen=True, eq=False)
 class Cells:
     """One entry for each coincidence count: the (n, 2) kets that it saw, and its ports.
@@ -84,7 +80,7 @@ class Cells:
         layout = f"{notes.layout}, {n} photon{'s' * (n > 1)}, {detectors} detector"
         layout += f"{'s' * (detectors > 1)} a photon"
         reading = Reading(layout, notes.used, notes.ignored, tuple(notes.conventions))
-        return replace(counts, reading=reading)
+        return Counts(counts.tally, replace(counts.apparatus, light="HVDA"), reading)
 
     def _counts(self, detectors: int, crosstalk: Any, notes: Notes) -> Counts:
         n, kets, exposure = self.kets.shape[1], self._unit_kets(notes), self._exposure(notes)
@@ -99,7 +95,7 @@ class Cells:
             and (grouped := self._by_basis(kets, exposure))
         ):
             return grouped
-        return product_projectors(kets, self.counts, exposure, accidentals)
+        return product_projectors(projectors(kets), self.counts, exposure, accidentals)
 
     def _unit_kets(self, notes: Notes) -> np.ndarray:
         lengths = abs(self.kets).max(axis=-1)
@@ -151,8 +147,7 @@ class Cells:
 
     def _by_basis(self, kets: np.ndarray, exposure: np.ndarray) -> Counts | None:
         """As multinomial counts, which no drift in the rate can harm, if every basis is whole."""
-        paulis = np.array([PAULI_OPERATORS[name] for name in "ZXY"])
-        axes = np.einsum("csab,pba->csp", projectors(kets), paulis).real.round(9)
+        axes = bloch_axes(projectors(kets))[..., [2, 0, 1]].round(9)
         flipped = np.take_along_axis(axes, (axes != 0).argmax(axis=-1)[..., None], -1) < 0
         axes, upper = (
             np.where(flipped, -axes, axes) + 0.0,

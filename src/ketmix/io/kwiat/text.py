@@ -13,8 +13,9 @@ from ketmix.core import checks
 from ketmix.io.files import read_text, reading
 from ketmix.io.kwiat import model as kwiat_model
 from ketmix.io.kwiat.document import json_counts
-from ketmix.io.kwiat.model import Cells, Notes, corrects_accidentals, is_unset, orthogonal
+from ketmix.io.kwiat.model import Cells, Notes, corrects_accidentals, is_unset
 from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.labels import orthogonal
 
 __all__ = ["ASSIGNMENT", "json_counts", "row_counts", "text_counts"]
 

@@ -29,6 +29,7 @@ _WITH_UNIT = re.compile(r"(.*\d)\s*([^\d\s.,]+|1?/\w+)")
 _DESCRIPTIVE = {
     "repeat": "repeats, added up",
     "note": "a note",
+    "planned": "what was planned",
     "state": "a name",
     "ambient": "not part of the model",
 }

@@ -101,6 +101,7 @@ ROLES = {
     "state": Role(
         "states?|preparations?|prep|prepared|inputs?|sample", "initial|target|name|label"
     ),
+    "planned": Role("planned", f"shots|{_COUNTS}"),
     "repeat": Role("run|repeat|repetition|rep|trial|batch", "number|no|nr|id|index"),
     "row": Role(
         "index|idx|id|row|no|nr|line|unnamed", "number|measurement|meas|job", per_site=True

@@ -1,6 +1,7 @@
 """One estimated figure."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.printing import plus_minus
 from ketmix.core.results import Summary, attributes
+from ketmix.numerics.diagnostics import normal_scores
+from ketmix.tomography.intervals.scores import SAMPLES, joined
 
 RESOLUTION = 0.25
 """In spreads. A search over the states that fit is held back by its penalty, and stalls this near
@@ -19,6 +22,9 @@ class Estimate:
     """A figure's distribution, as weighted `samples`, and the `limits` that physics puts on it.
 
     fixed: False if the measurements leave it open, and its interval spans the states that fit.
+    core: the values about which the lower and the upper end scatter, if not the median.
+
+    `first - second` is the difference between two independent runs' figures.
 
     >>> km.Estimate(np.linspace(0, 1, 101)).interval(0.8)
     (0.1, 0.9)
@@ -28,6 +34,7 @@ class Estimate:
     weights: np.ndarray | None = None
     limits: tuple[float, float] = (-math.inf, math.inf)
     fixed: bool = True
+    core: tuple[float, float] | None = None
 
     @property
     def _centre(self) -> float:
@@ -67,6 +74,51 @@ class Estimate:
             float(most if most - high < near else high),
         )
 
+    def chance_at_most(self, value: float) -> float:
+        """One minus the confidence that the figure is above `value`."""
+        return float(np.average(self.allowed_samples <= value, weights=self.weights))
+
+    def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> "Estimate":
+        """A function of the figure that never falls."""
+        limits, core = (rising(np.array(pair, float)) for pair in (self.limits, self._core))
+        return Estimate(rising(self._moved), self.weights, tuple(limits), self.fixed, tuple(core))
+
+    @property
+    def _core(self) -> np.ndarray:
+        if self.core is None:
+            return np.repeat(self._quantiles(np.array([0.5])), 2)
+        return np.array(self.core) + (np.clip(self._centre, *self.limits) - self._centre)
+
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return np.quantile(self._moved, levels, method="inverted_cdf", weights=self.weights)
+
+    def __neg__(self) -> "Estimate":
+        (least, most), core = self.limits, self.core and (-self.core[1], -self.core[0])
+        return Estimate(-self.samples, self.weights, (-most, -least), self.fixed, core)
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        """Each end's distances from its cores add in quadrature, and the cores themselves add.
+
+        That is the method of Zou and Donner (Statistics in Medicine 27, 1693), with a core for
+        each end, so that an allowance for bias is never averaged away.
+        """
+        if not isinstance(other, Estimate):
+            shift = checks.number("what is subtracted", other, -math.inf)
+            return self.mapped(lambda values: values - shift)
+        levels, pair = (np.arange(SAMPLES) + 0.5) / SAMPLES, (self, -other)
+        z, cores = normal_scores(SAMPLES), np.array([e._core for e in pair])
+        outer = np.array([e._quantiles(levels) for e in pair]) - np.where(
+            z < 0, *cores.T[..., None]
+        )
+        # Within one deviation the samples join the two tails, so each tail is continued there.
+        edge = np.searchsorted(z, [-1, 1])
+        inner = np.where(z < 0, *outer[:, edge].T[..., None]) * z
+        reach = np.sign(z) * np.hypot(*np.where(abs(z) < 1, inner, outer))
+        low, high = cores.sum(axis=0)
+        limits = np.add(self.limits, pair[1].limits)
+        samples = joined(low + reach, high + reach)
+        return Estimate(samples, None, tuple(limits), self.fixed and other.fixed, (low, high))
+
     def describe(self, level: float = 0.9) -> str:
         low, high = (plus_minus(end, self.std).split()[0] for end in self.interval(level))
         return f"{plus_minus(self.mean, self.std)}  ({100 * level:g}%: {low} to {high})"
@@ -87,10 +139,5 @@ def with_estimates(
     unfixed = ", ".join(name for name, estimate in found.items() if not estimate.fixed)
     note = f"The measurements do not fix the {unfixed}. Quote the interval."
     verdict = "" if summary.quotable else "NOT CONVERGED. "
-    return replace(
-        summary,
-        sentence=f"{verdict}The {subject} is {rows[0][1].replace('  ', ' ')}.",
-        table=rows + summary.table,
-        cautions=summary.cautions + [note] * bool(unfixed),
-        figures=figures | {"level": level} | summary.figures,
-    )
+    summary = summary.after(rows, [note] * bool(unfixed), **figures, level=level)
+    return replace(summary, sentence=f"{verdict}The {subject} is {rows[0][1].replace('  ', ' ')}.")

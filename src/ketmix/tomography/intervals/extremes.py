@@ -42,7 +42,7 @@ def extremes(
     the reference, and the (batch, cells) influences.
     """
     born, shape, d = model.born, centres.shape, centres.shape[-1]
-    wanted, stiffness = born(centres), model.weights * model.exposure
+    wanted = born(centres)
     factors = psd_power(centres, 0.5) + OFF_CENTRE / d * ginibre(np.random.default_rng(0), *shape)
     slopes = model.centred(
         tangents(factors @ dagger(factors) / trace(factors @ dagger(factors))[:, None, None])[1]
@@ -54,27 +54,27 @@ def extremes(
         factor = as_complex(point).reshape(shape)
         scaled = factor @ dagger(factor)
         rates = trace(scaled)[:, None, None]
-        return factor, scaled / rates, rates, born(scaled) - wanted
+        misses = model.exposure * (born(scaled) - wanted)
+        return factor, scaled / rates, rates, misses, model.weigh(misses)
 
     def objective(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        factor, states, rates, misses = evaluate(point)
+        factor, states, rates, misses, weighed = evaluate(point)
         values, gradients = tangents(states)
         gradients = gradients - trace(gradients @ states)[:, None, None] * np.eye(d)
         pull = -sides / weight
-        force = born.adjoint(stiffness * misses) + pull[:, None, None] * gradients / rates
-        value = pull * values + misses**2 @ stiffness / 2
+        force = born.adjoint(model.exposure * weighed) + pull[:, None, None] * gradients / rates
+        value = pull * values + np.vecdot(misses, weighed) / 2
         return value / total, as_real((force @ factor).reshape(len(point), -1)) * (2 / total)
 
     point = as_real(factors.reshape(len(factors), -1))
     for stage in range(STAGES):
         if stage:
-            weight = weight * np.clip(
-                np.sqrt(shares * (evaluate(point)[3] ** 2 @ stiffness)) / DISTANCE, 0.5, 4
-            )
+            distances = np.sqrt(shares * np.vecdot(*evaluate(point)[3:]).clip(0))
+            weight = weight * np.clip(distances / DISTANCE, 0.5, 4)
         run = Lbfgs(objective, point, 0.2)
         run.settle(STEPS, 4 * STEPS, 0.1 / total)
         point = run.point
-    _, states, _, misses = evaluate(point)
-    influences = (sides * weight)[:, None] * model.weights * misses
-    offsets = model.signal - model.exposure * (misses + wanted)
+    _, states, _, misses, weighed = evaluate(point)
+    influences = (sides * weight)[:, None] * weighed
+    offsets = model.signal - misses - model.exposure * wanted
     return states, tangents(states)[0] + np.vecdot(influences, offsets), influences

@@ -8,6 +8,9 @@ under the reference sigma. With weights w_x = 1 / (mu_x + 1/2), the information 
 The state's estimate is sigma + I^-1(sum_x w_x e_x (n_x - mu_x) E_x), and so that of tr(G rho) is
 tr(G sigma) + sum_x a_x (n_x - mu_x), where a_x = w_x e_x tr(E_x I^-1(G)) is the cell's influence.
 Whatever the reference, the mean is the truth; a good one makes the variance least.
+
+Fitted parameters of the apparatus, u ~ N(0, 1), add J^T u to the means. They are noise that the
+cells share, so w gives way to the inverse of diag(1 / w) + J^T J, by Woodbury's identity.
 """
 
 from collections.abc import Callable
@@ -17,13 +20,16 @@ import numpy as np
 
 from ketmix.core.arrays import Device
 from ketmix.core.linalg import dagger, ginibre, pack, trace, unpack
-from ketmix.tomography.likelihood import Born, Likelihood
+from ketmix.tomography.born import Born
+from ketmix.tomography.likelihood import Likelihood
 
 HALF_COUNT = 0.5
 """Jeffreys' prior for a Poisson mean: a cell with no counts is not known to have no chance."""
 RIDGE = 0.01
 """Added to I, so that it has an inverse: an error ten times a state's size is no information."""
 MAX_ITERATIONS = 1000
+DENSE_UP_TO = 64
+"""Up to this d^2, inverting I is quicker than conjugate gradients."""
 PROBES = 4
 """Random directions that test for unmeasured ones. They all miss one with a chance of 1e-4."""
 
@@ -39,11 +45,40 @@ class LinearModel:
         # Where most cells expect less than one count, the half count is shared among them.
         floor = HALF_COUNT * min(1, self.expected[self.exposure > 0].mean())
         self.variances = (self.expected + floor) * (self.exposure > 0)
-        self.weights = self.exposure / (self.expected + floor)
-        """w_x e_x."""
+        self._weights = (self.exposure > 0) / (self.expected + floor)
+        data, self.offset = likelihood.data, np.zeros(1)
+        self.slopes = self._shared = np.zeros((0, len(self.signal)))
+        """J."""
+        if data.slopes is not None and data.shifts is not None:
+            self.slopes = self.born.to_cells(data.slopes)
+            self.offset = data.shifts @ self.slopes
+            weighed = self.slopes * self._weights
+            lower = np.linalg.cholesky(np.eye(len(weighed)) + weighed @ self.slopes.T)
+            self._shared = np.linalg.solve(lower, weighed)
+
+    def weigh(self, cells: np.ndarray) -> np.ndarray:
+        """(batch, cells) counts times the inverse of their covariance."""
+        weighed = cells * self._weights
+        return weighed - (cells @ self._shared.T) @ self._shared if len(self._shared) else weighed
 
     def information(self, directions: np.ndarray) -> np.ndarray:
-        return self.born.adjoint(self.born(directions) * (self.weights * self.exposure))
+        return self.born.adjoint(self.weigh(self.born(directions) * self.exposure) * self.exposure)
+
+    @cached_property
+    def _inverse(self) -> np.ndarray | None:
+        """(I + RIDGE)^-1 on packed matrices, where that is small."""
+        units = np.eye(self.born.dim**2)
+        if len(units) > DENSE_UP_TO or len(units) * len(self.signal) > 2**20:
+            return None
+        values, vectors = np.linalg.eigh(pack(self.information(unpack(units))))
+        return (vectors / (values * (values > 1e-14 * values[-1]) + RIDGE)) @ vectors.T
+
+    @property
+    def redundancy(self) -> int:
+        """At least how many counts would follow from the others, were there no noise."""
+        data, inverse = self.likelihood.data, self._inverse
+        rank = data.freedom if inverse is None else len(inverse) - 1 - RIDGE * np.trace(inverse)
+        return data.measured - round(rank)
 
     @cached_property
     def _dual(self) -> Born | None:
@@ -51,8 +86,8 @@ class LinearModel:
 
         Plain linear inversion is then sum_x D_x n_x / e_x, and its covariance is close to I^-1.
         """
-        duals = []
-        for site in self.likelihood.data.effects if self.exposure.all() else ():
+        duals, data = [], self.likelihood.data
+        for site in data.effects if self.exposure.all() and data.listed is None else ():
             flat = site.reshape(-1, site.shape[-1] ** 2)
             if flat.shape[1] > 256 or np.linalg.matrix_rank(flat, rtol=1e-3) < flat.shape[1]:
                 return None
@@ -61,6 +96,8 @@ class LinearModel:
 
     def solve(self, operators: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """(I + RIDGE)^-1 of each of (batch, d, d) `operators`, and whether that converged."""
+        if self._inverse is not None:
+            return unpack(pack(operators) @ self._inverse), True
         from scipy.sparse.linalg import LinearOperator, cg
 
         def on_vectors(function: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
@@ -69,7 +106,7 @@ class LinearModel:
 
             return LinearOperator((operators.size,) * 2, apply, dtype=float)
 
-        dual, noise = self._dual, 1 / (self.weights * self.exposure).clip(1e-300)
+        dual, noise = self._dual, 1 / (self._weights * self.exposure**2).clip(1e-300)
         solution, short = cg(
             on_vectors(lambda x: self.information(x) + RIDGE * x),
             pack(operators).ravel(),
@@ -100,22 +137,28 @@ class LinearModel:
         return self._blindness < RIDGE**2
 
     def residuals(self, counts: np.ndarray, share: float = 1.0) -> np.ndarray:
-        """n_x - mu_x for (batch, cells) `counts`, from this `share` of the shots, scaled up."""
-        if not self.likelihood.data.multinomial:
-            return counts / share - self.expected
-        shots = self.by_setting(counts) / self.by_setting(self.expected[None]).clip(1e-300)
-        return (counts - shots * self.expected) / share
+        """n_x - mu_x for (batch, cells) `counts`, from this `share` of the shots, scaled up.
 
-    def by_setting(self, cells: np.ndarray) -> np.ndarray:
-        """In each of (batch, cells), the sum over its setting."""
-        shape = (len(cells), *np.ravel([site.shape[:2] for site in self.likelihood.data.effects]))
-        sums = cells.reshape(shape).sum(axis=tuple(range(2, len(shape), 2)), keepdims=True)
-        return np.broadcast_to(sums, shape).reshape(cells.shape)
+        mu_x is for an apparatus with u = 0, to first order about the fitted one.
+        """
+        if not self.likelihood.data.multinomial:
+            return counts / share - self.expected + self.offset
+        shots = self.born.by_setting(counts) / self.totals
+        return (counts - shots * self.expected) / share + self.offset
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """In each cell, the counts that its setting expects."""
+        return self.born.by_setting(self.expected[None]).clip(1e-300)
+
+    def fitted(self, residuals: np.ndarray, tolerance: float) -> np.ndarray:
+        """The (batch, d, d) changes of rate * state that best explain `residuals`."""
+        return self.solve(self.born.adjoint(self.weigh(residuals) * self.exposure), tolerance)[0]
 
     def steps(self, residuals: np.ndarray) -> np.ndarray:
         """The traceless (batch, d, d) changes of the state that explain `residuals`."""
         # The error of a solution, in standard deviations, is about d times its tolerance.
-        found = self.solve(self.born.adjoint(self.weights * residuals), 1e-3 / self.born.dim)[0]
+        found = self.fitted(residuals, 1e-3 / self.born.dim)
         return found - trace(found)[:, None, None] * self.reference
 
     def centred(self, operators: np.ndarray) -> np.ndarray:
@@ -125,4 +168,5 @@ class LinearModel:
 
     def influences(self, operators: np.ndarray, tolerance: float) -> np.ndarray:
         """The (batch, cells) a_x of each operator."""
-        return self.born(self.solve(self.centred(operators), tolerance)[0]) * self.weights
+        directions = self.solve(self.centred(operators), tolerance)[0]
+        return self.weigh(self.born(directions) * self.exposure)

@@ -6,8 +6,7 @@ the low side. Scored on the shots that chose it, it errs on the high side. For a
 the other way round, so in both cases the interval runs between the two scores.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from ketmix.measurements import readout
 from ketmix.tomography import functions
 from ketmix.tomography.grid import Grid
 from ketmix.tomography.intervals import parts
+from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.intervals.extremes import DISTANCE, Tangents, extremes
 from ketmix.tomography.intervals.linear import LinearModel
-from ketmix.tomography.intervals.scores import End, between, end
+from ketmix.tomography.intervals.scores import End, end, joined, outermost
+from ketmix.tomography.intervals.subsystem import Subsystem
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import maximize
 
@@ -40,18 +41,16 @@ DIRECTIONS = 32
 """Of the search for far states. The largest of so many normal draws is about two deviations."""
 
 
-@dataclass(frozen=True)
-class Found:
-    """Quantiles of a function's value, and whether the measurements fix it."""
-
-    samples: np.ndarray
-    fixed: bool = True
-
-
 class Intervals:
-    """Intervals from `counts`, with every error `widening` times that of counting noise."""
+    """Intervals from `counts`, with every error `widening` times that of counting noise.
 
-    def __init__(self, counts: Grid, widening: float = 1.0) -> None:
+    They are for the subsystem `sites`, or else for the whole state.
+    """
+
+    def __init__(
+        self, counts: Grid, widening: float = 1.0, sites: tuple[int, ...] | None = None
+    ) -> None:
+        self._part = Subsystem(counts.dims, sites or tuple(range(len(counts.dims))))
         self._likelihood, self._widening = Likelihood(counts, Device()), widening
         maximum = maximize(self._likelihood, 1e-2)[0]
         self.model = LinearModel(self._likelihood, maximum / trace(maximum))
@@ -64,7 +63,18 @@ class Intervals:
 
     @property
     def _residuals(self) -> np.ndarray:
-        return self.model.residuals(self._parts, 1 / parts.PARTS)
+        """Each part's, made independent in the errors that all the shots share.
+
+        Excess scatter is such an error, and so are the apparatus's. Each part gets PARTS times
+        their variance, in noise that sums to zero (Leiner et al., arXiv:2112.11079).
+        """
+        model = self.model
+        found = model.residuals(self._parts, 1 / parts.PARTS)
+        mean = found.mean(axis=0)
+        if len(model.slopes):
+            noise = np.random.default_rng(0).standard_normal((parts.PARTS, len(model.slopes)))
+            found += parts.PARTS**0.5 * (noise - noise.mean(axis=0)) @ model.slopes
+        return found if self._widening == 1 else mean + self._widening * (found - mean)
 
     def _linear_estimates(self) -> tuple[np.ndarray, float]:
         """Each part's estimate of the state, and the Frobenius norm of their mean's error."""
@@ -85,28 +95,36 @@ class Intervals:
             estimates, error = self._estimates
             errors = error * np.sqrt(parts.PARTS / parts.SIZES)
             return parts.smoothed(np.tensordot(parts.CHOOSING, estimates, 1), errors)
-        counts = (parts.CHOOSING @ self._residuals + self.model.expected).clip(0)
+        residuals = self.model.residuals(self._parts, 1 / parts.PARTS) - self.model.offset
+        counts = (parts.CHOOSING @ residuals + self.model.expected).clip(0)
         return maximize(Likelihood(self._likelihood.data, Device(), counts), 0.1) / self._rate
 
     def _ends(self, value: float, influences: np.ndarray, share: float = 1.0) -> list[End]:
         return [end(self.model, value, influences, side, share) for side in (-1, 1)]
 
-    def _found(self, *pairs: list[End], tangents: Tangents | None = None, bend: int = 0) -> Found:
+    def _found(
+        self, *pairs: list[End], tangents: Tangents | None = None, bend: int = 0
+    ) -> Estimate:
         """The interval between the outermost ends, and for a small state that of a search too."""
         ends = {-1: [low for low, _ in pairs], 1: [high for _, high in pairs]}
-        if tangents and self.model.born.dim <= SEARCHED_UP_TO:
+        if tangents and self._part.dim <= SEARCHED_UP_TO:
             centres, sides = self._low_rank[:2], np.full(2, bend)
             ends[bend] += self._own_ends(*extremes(self.model, tangents, centres, sides)[1:], bend)
-        return Found(between(ends[-1], ends[1], self._widening))
+        return self._between(ends[-1], ends[1])
+
+    def _between(self, lows: list[End], highs: list[End], fixed: bool = True) -> Estimate:
+        low, high = outermost(lows, highs, self._widening)
+        core = float(np.median(low)), float(np.median(high))
+        return Estimate(joined(low, high), fixed=fixed, core=core)
 
     def _own_ends(self, values: np.ndarray, influences: np.ndarray, side: int) -> list[End]:
         """An end for each of a search's tangents, scored on the shots that chose it."""
         scores = values + influences @ self._residuals.mean(axis=0)
         return [end(self.model, s, a[None], side) for s, a in zip(scores, influences, strict=True)]
 
-    def linear(self, operator: np.ndarray) -> Found:
+    def linear(self, operator: np.ndarray) -> Estimate:
         """tr(operator rho), which is its own tangent, so that all the shots can score it."""
-        model = self.model
+        model, operator = self.model, self._part.up(operator)
         influences = model.influences(operator[None], 1e-7)
         residuals = model.residuals(self._likelihood.counts[None])
         value = np.vdot(operator, model.reference).real + np.vdot(influences, residuals)
@@ -120,18 +138,25 @@ class Intervals:
                 )
         return self._found(ends)
 
-    def purity(self) -> Found:
+    def fidelity(self, rows: np.ndarray) -> Estimate:
+        """With the state whose factors are `rows`: linear if it is pure, and otherwise concave."""
+        if len(rows) == 1:
+            return self.linear(projectors(rows[0]))
+        return self.curved(partial(functions.fidelity, rows), -1)
+
+    def purity(self) -> Estimate:
         """For this quadratic a tangent's shortfall is measured too, as the squared error."""
-        if not self.model.invertible:
-            return self._over_the_fits(functions.purity, 1)
+        if not (self.model.invertible and self._part.whole):
+            return self.curved(functions.purity, 1)
         estimates, error = self._estimates
         mean = estimates.mean(axis=0)
         value = np.vdot(mean, mean).real - error**2
         ends = self._ends(value, self.model.influences(2 * mean[None], 1e-3))
         return self._found(ends, tangents=functions.purity, bend=1)
 
-    def curved(self, tangents: Tangents, bend: int) -> Found:
+    def curved(self, tangents: Tangents, bend: int) -> Estimate:
         """A convex function, with `bend` = +1, or a concave one, with -1."""
+        tangents = self._part.lifted(tangents)
         if not self.model.invertible:
             return self._over_the_fits(tangents, bend)
         estimates, error = self._estimates
@@ -149,11 +174,11 @@ class Intervals:
             bend=bend,
         )
 
-    def unknown(self, tangents: Tangents) -> Found | None:
+    def unknown(self, tangents: Tangents) -> Estimate | None:
         """A function whose shape is found from its slopes; None if it is flat at the estimate."""
-        d = self.model.born.dim
+        d = self._part.dim
         far = projectors(normalize(ginibre(np.random.default_rng(0), parts.PARTS, d)))
-        near = self._chosen[(parts.SIZES == 1) | (parts.SIZES == parts.PARTS)]
+        near = self._part.down(self._chosen[(parts.SIZES == 1) | (parts.SIZES == parts.PARTS)])
         states = np.concatenate(
             [near / trace(near)[:, None, None], 0.9 * far + 0.1 * np.eye(d) / d]
         )
@@ -183,7 +208,7 @@ class Intervals:
         fitting = fits[costs - costs[-1] <= dropped + 2 * np.sqrt(2 * dropped)]
         return fitting[np.arange(STARTS) % min(len(fitting), STARTS // 2)] / self._rate
 
-    def _over_the_fits(self, tangents: Tangents, bend: int) -> Found:
+    def _over_the_fits(self, tangents: Tangents, bend: int) -> Estimate:
         """The ends for the least and the greatest value over the states that fit.
 
         The least of a convex function is convex in the probabilities, so its tangents are scored
@@ -204,7 +229,7 @@ class Intervals:
                 ends.append([end(model, score, a, side, HELD_OUT)])
         low, high = min(ends[0], key=lambda e: e.mean), max(ends[1], key=lambda e: e.mean)
         fixed = high.mean - low.mean <= DISTANCE * (low.variance**0.5 + high.variance**0.5)
-        return Found(between(ends[0], ends[1], self._widening), bool(fixed))
+        return self._between(ends[0], ends[1], bool(fixed))
 
     def element_errors(self, state: np.ndarray) -> np.ndarray:
         """How far each element of `state` may be from the truth, as a root mean square.
@@ -216,19 +241,21 @@ class Intervals:
         counts, tallies = self._likelihood.counts, self._likelihood.data.tallies
         draws = int(np.clip(SIMULATED_CELLS // len(counts), *DRAWS))
         noise = np.sqrt(model.variances) * rng.standard_normal((draws, len(counts)))
-        noise = self._widening * model.residuals(model.expected + noise)
+        noise += rng.standard_normal((draws, len(model.slopes))) @ model.slopes
+        noise = self._widening * (model.residuals(model.expected + noise) - model.offset)
         if tallies is not None:
             signal = model.born.to_table(model.signal)
             noise += [
                 model.born.to_cells(readout.redrawn(tallies, signal, rng) - signal) for _ in noise
             ]
-        steps = model.steps(np.vstack([model.residuals(counts[None]), noise])).view(float)
-        offset = (model.reference - state).view(float) + steps[0]
+        down = self._part.down
+        steps = down(model.steps(np.vstack([model.residuals(counts[None]), noise]))).view(float)
+        offset = (down(model.reference) - state).view(float) + steps[0]
         if not model.invertible:
             slopes = ginibre(rng, DIRECTIONS, *state.shape)
-            slopes = slopes + dagger(slopes)
+            slopes = self._part.up(slopes + dagger(slopes))
             centres, sides = self._chosen[-1] + 0 * slopes, np.ones(DIRECTIONS)
             far = extremes(model, lambda s: (trace(s @ slopes), slopes), centres, sides)[0]
-            offset = abs((far - state).view(float)).max(axis=0) / DISTANCE
+            offset = abs((down(far) - state).view(float)).max(axis=0) / DISTANCE
         errors = np.sqrt(offset**2 + (steps[1:] ** 2).mean(axis=0)).clip(max=0.5).view(complex)
         return errors - 1j * np.diag(np.diagonal(errors).imag)

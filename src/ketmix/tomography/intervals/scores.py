@@ -50,8 +50,7 @@ def end(
         tables = map(model.born.to_table, a)
         calibration = sum(readout.variance(data.tallies, signal, x) for x in tables) / len(a)
     if data.multinomial:
-        means = model.expected[None]
-        a = a - model.by_setting(a * means) / model.by_setting(means).clip(1e-300)
+        a = a - model.born.by_setting(a * model.expected) / model.totals
     extra = np.zeros(a.shape)
     for sign in side, -side:
         squares = (sign * a > 0) * a**2
@@ -63,20 +62,24 @@ def end(
     weighted = a**2 * (model.likelihood.counts + extra)
     return End(
         value + float(np.vecdot(a, extra).mean()) / share,
-        float(weighted.sum(axis=1).mean()) / share + calibration,
+        float(weighted.sum() + ((a @ model.slopes.T) ** 2).sum()) / len(a) / share + calibration,
         2 * float(np.vecdot(weighted, a).mean()) / share**2,
     )
 
 
-def between(lows: list[End], highs: list[End], widening: float) -> np.ndarray:
-    """Evenly spaced quantiles of a confidence distribution with the outermost of these ends.
-
-    Beyond one standard deviation each tail is its own end's, and the middle joins the two.
-    """
+def outermost(lows: list[End], highs: list[End], widening: float) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced quantiles of the lowest of `lows`, and of the highest of `highs`."""
     z = normal_scores(SAMPLES)
 
     def tail(ends: list[End]) -> list[np.ndarray]:
         return [e.mean + widening * (e.quantiles(z) - e.mean) for e in ends]
 
-    low, high = np.min(tail(lows), axis=0), np.max(tail(highs), axis=0)
-    return low + np.clip((z + 1) / 2, 0, 1) * (high - low)
+    return np.min(tail(lows), axis=0), np.max(tail(highs), axis=0)
+
+
+def joined(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Quantiles of a confidence distribution, from those of its lower and its upper end.
+
+    Beyond one standard deviation each tail is its own end's, and the middle joins the two.
+    """
+    return low + np.clip((normal_scores(SAMPLES) + 1) / 2, 0, 1) * (high - low)

@@ -1,0 +1,78 @@
+"""Circuits that measure in given bases, each labelled so that its results can be read back.
+
+Site 0 is Qiskit's highest qubit, as in its own state vectors, Pauli labels and bit strings.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.states import is_circuit
+
+REGISTER = "ketmix"
+SETTING, CALIBRATION = "ketmix_setting", "ketmix_calibration"
+"""The keys in a circuit's metadata: the sites' names, or the bit that every qubit was put in."""
+
+
+def measuring(
+    circuit: Any,
+    settings: Sequence[tuple[str, ...]],
+    bases: Mapping[str, np.ndarray],
+    calibrate: bool,
+) -> list[Any]:
+    qiskit, n = checks.extra("qiskit", "circuits"), len(settings[0])
+    if any(len(basis) != 2 for basis in bases.values()):
+        raise ValueError("circuits measure qubits, and this plan has qudits")
+    circuit = qiskit.QuantumCircuit(n) if circuit is None else circuit
+    wires = _wires(circuit, n)
+    start = circuit.copy()
+    start.add_register(register := qiskit.ClassicalRegister(n, REGISTER))
+    start.barrier(wires)
+
+    def finished(body: Any, label: dict[str, Any]) -> Any:
+        body.measure(wires, register)
+        body.metadata = {**circuit.metadata, **label}
+        return body
+
+    found = []
+    for index, setting in enumerate(settings):
+        body = start.copy(f"{circuit.name} setting {index}")
+        for name, wire in zip(reversed(setting), wires, strict=True):
+            _rotate(body, bases[name][:, 0], wire)
+        found.append(finished(body, {SETTING: " ".join(setting)}))
+    for bit in range(2 * calibrate):
+        body = start.copy_empty_like(f"{circuit.name} calibration {bit}")
+        if bit:
+            body.x(wires)
+        found.append(finished(body, {CALIBRATION: bit}))
+    return found
+
+
+def _wires(circuit: Any, n: int) -> list[int]:
+    """Where the circuit's qubits are at its end."""
+    if not is_circuit(circuit):
+        raise ValueError(
+            f"circuit was of type {type(circuit).__name__}; it must be a QuantumCircuit"
+        )
+    wires = circuit.layout.final_index_layout() if circuit.layout else range(circuit.num_qubits)
+    if len(wires) != n:
+        raise ValueError(f"the circuit has {len(wires)} qubits, and the plan has {n}")
+    bare = circuit.remove_final_measurements(inplace=False)
+    if bare.count_ops().get("measure") != circuit.count_ops().get("measure"):
+        raise ValueError(
+            "the circuit ends in measurements, which would spoil the state; take them out with "
+            "remove_final_measurements"
+        )
+    return list(wires)
+
+
+def _rotate(circuit: Any, ket: np.ndarray, wire: int) -> None:
+    """Turn the ket at (theta, phi) to |0>. sx takes the Bloch sphere's y to z, and z to -y."""
+    theta, phi = 2 * math.atan2(abs(ket[1]), abs(ket[0])), float(np.angle(ket[1] * ket[0].conj()))
+    turns = [math.pi / 2 - phi] if math.isclose(theta, math.pi / 2) else [-phi, math.pi - theta]
+    for turn in turns if theta else ():
+        circuit.rz(turn, wire)
+        circuit.sx(wire)

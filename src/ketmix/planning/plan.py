@@ -1,0 +1,122 @@
+"""What to measure, and how often."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.arrays import serial_blas
+from ketmix.core.checks import Seed
+from ketmix.core.linalg import projectors
+from ketmix.core.origin import seeded
+from ketmix.core.states import StateLike, as_density, as_state
+from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.named import TargetLike, target_factors
+from ketmix.planning import settings as choices
+from ketmix.planning.result import Plan
+from ketmix.planning.shares import MAX_SHOTS, Forecast, shots_for, whole
+from ketmix.tomography import functions
+from ketmix.tomography.grid import Grid
+from ketmix.tomography.intervals.method import Intervals
+from ketmix.tomography.posterior import Posterior
+
+FIRST_TRY = 1000
+"""Shots a setting, at which the search for a given `std` starts."""
+
+
+def plan(
+    guess: Posterior | StateLike,
+    shots: int | None = None,
+    *,
+    target: TargetLike | None = None,
+    std: float | None = None,
+    dims: Sequence[int] | None = None,
+    rng: Seed = 0,
+) -> Plan:
+    """Which settings to measure, and how often: with `shots` in all, or as many as reach `std`.
+
+    With a `target` the Pauli settings share the shots so that the fidelity's error is least. With
+    none, product bases are chosen to learn the state itself, and `std` is the largest error of an
+    element of its matrix. A wrong `guess` costs precision, but every interval still holds.
+
+    dims: the subsystems of a guess that is a state. By default they are qubits, or one qudit.
+
+    >>> guess = 0.95 * np.outer(*[km.sources.ghz(3)] * 2) + 0.05 * np.eye(8) / 8
+    >>> plan = km.plan(guess, target="ghz", std=0.005)
+    >>> max(plan.shots, key=plan.shots.get), round(plan.std, 3)
+    ('ZZZ', 0.005)
+    """
+    if (shots is None) == (std is None):
+        raise ValueError("give either shots, the number in all, or std, the error to reach")
+    generator, origin = seeded("plan", rng)
+    state, sizes = guessed(guess, dims)
+    wanted = None if target is None else target_factors(target, sizes)
+    with serial_blas(len(state) <= 32):
+        chosen = (
+            choices.adapted(state, sizes, generator) if wanted is None else choices.standard(sizes)
+        )
+        first = {"0" * len(sizes): 1}
+        template = Counts.from_bases(dict.fromkeys(chosen.names, first), chosen.bases)
+        forecast = Forecast(Grid.of(template), state)
+        count = forecast.count
+
+        @cache
+        def shares(decade: int) -> np.ndarray:
+            """They change with the total only where counts are few."""
+            if wanted is None:
+                return np.full(count, 1 / count)
+            slope = functions.fidelity(wanted, state[None])[1][0]
+            pure = len(wanted) == 1
+            return forecast.shares(projectors(wanted[0]) if pure else slope, max(10**decade, count))
+
+        def allotted(total: int) -> np.ndarray:
+            return whole(shares(min(round(math.log10(total)), len(str(FIRST_TRY * count)))), total)
+
+        @cache
+        def spread(total: int) -> float:
+            return _spread(forecast, allotted(total), wanted)
+
+        if std is not None:
+            goal = checks.number("std", std, 1e-7, 1)
+            shots = shots_for(goal, spread, count, FIRST_TRY * count)
+        elif checks.integer("shots", shots, 1, MAX_SHOTS) < count:
+            raise ValueError(f"shots was {shots}; the {count} settings need at least one each")
+        total = checks.integer("shots", shots)
+        equal = None
+        if wanted is not None:
+            equal = _spread(forecast, np.full(count, total / count), wanted)
+        numbers = allotted(total)
+        return Plan(
+            chosen.names,
+            numbers,
+            chosen.bases,
+            "largest element" if wanted is None else "fidelity",
+            spread(total),
+            equal,
+            bool(np.linalg.eigvalsh(state)[-1] > 1 - 1e-9),
+            origin=origin,
+        )
+
+
+def guessed(
+    guess: Posterior | StateLike, dims: Sequence[int] | None
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    if isinstance(guess, Posterior):
+        if dims is not None and tuple(dims) != guess.dims:
+            raise ValueError(f"dims was {dims}; the posterior has {guess.dims}")
+        return guess.mean, guess.dims
+    if isinstance(guess, Counts):
+        raise ValueError("guess was a Counts; give its posterior, km.estimate(counts)")
+    state = as_state("guess", guess)
+    check_size(sizes := checks.subsystems(dims, len(state)))
+    return as_density("guess", state), sizes
+
+
+def _spread(forecast: Forecast, shots: np.ndarray, target: np.ndarray | None) -> float:
+    """What `estimate` would quote, were the counts their means. `target` is a state's factors."""
+    intervals = Intervals(forecast.grid(shots))
+    if target is None:
+        return float(intervals.element_errors(forecast.state).view(float).max())
+    return intervals.fidelity(target).std

@@ -1,0 +1,98 @@
+"""Share shots among settings, and foresee the error that they will give.
+
+The best linear estimate of a figure is sum_x a_x n_x. If setting s has N_s shots and adds the
+variance v_s, then for the same estimator N_s proportional to sqrt(N_s v_s) is best (Neyman's
+allocation). The a_x are then found afresh, and each round lowers the variance.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ketmix.core import checks
+from ketmix.core.arrays import Device
+from ketmix.tomography.grid import Grid
+from ketmix.tomography.intervals.linear import LinearModel
+from ketmix.tomography.likelihood import Likelihood
+
+KEPT = 0.1
+"""Every setting keeps this much of an equal share, since the guess may be wrong."""
+LEAST_NOISE = 0.02
+"""The white noise that the shares allow for, so that they do not rest on a perfect guess."""
+MAX_ROUNDS, GAIN = 40, 1e-3
+"""The rounds end when one lowers the variance by less than this share."""
+MAX_SHOTS = 10**13
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What the settings of `template` would show of `state`."""
+
+    template: Grid
+    state: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.template.places)
+
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        born = self.template.born
+        return born.to_table(born(self.state[None])[0]).clip(0)
+
+    def grid(self, shots: np.ndarray) -> Grid:
+        """With exactly the mean counts."""
+        exposure = self.template.spread(shots[:, None])
+        return replace(self.template, counts=exposure * self._chances, exposure=exposure)
+
+    def shares(self, operator: np.ndarray, total: int) -> np.ndarray:
+        """Of `total` shots, for the least error of tr(operator rho)."""
+        d = len(self.state)
+        noise = max(LEAST_NOISE - 1 + np.linalg.eigvalsh(self.state)[-1], 0)
+        noisy = replace(self, state=(1 - noise) * self.state + noise * np.eye(d) / d)
+        shots, last = np.full(self.count, total / self.count), math.inf
+        for _ in range(MAX_ROUNDS):
+            model = LinearModel(Likelihood(noisy.grid(shots), Device()), noisy.state)
+            terms = model.influences(operator[None], 1e-3) ** 2 * model.variances
+            variances = model.born.to_table(terms[0]).sum(axis=1)[self.template.places]
+            if not variances.sum() < (1 - GAIN) * last:
+                break
+            shots, last = _with_floor(np.sqrt(shots * variances), total), variances.sum()
+        return shots / total
+
+
+def _with_floor(weights: np.ndarray, total: int) -> np.ndarray:
+    """max(floor, c * weights), with the c that makes the sum `total`."""
+    floor, largest = max(KEPT * total / len(weights), 1), np.sort(weights)[::-1] + 1e-300
+    others = np.arange(len(weights))[::-1]
+    return np.maximum(weights * ((total - floor * others) / np.cumsum(largest)).min(), floor)
+
+
+def whole(shares: np.ndarray, total: int) -> np.ndarray:
+    """Whole numbers of shots, at least one each, that add up to `total`."""
+    spare = (shares * total - 1).clip(0) + 1e-9
+    ends = np.round(np.cumsum(spare) / spare.sum() * (total - len(shares)))
+    return 1 + np.diff(ends, prepend=0).astype(int)
+
+
+def shots_for(std: float, spread: Callable[[int], float], least: int, start: int) -> int:
+    """About the fewest shots whose `spread` is at most `std`, by the secant of logarithms."""
+    total, found, power = start, spread(start), 0.5
+    for _ in range(12):
+        if 0.995 * std <= found <= std or (total == least and found <= std):
+            break
+        wanted = total * np.clip((found / (0.9975 * std)) ** (1 / power), 1e-3, 1e4)
+        if wanted > MAX_SHOTS:
+            raise checks.TooLargeError(f"std was {std:g}, which needs over {MAX_SHOTS:g} shots")
+        step = max(math.ceil(wanted), least)
+        if step == total:
+            break
+        then = spread(step)
+        power = float(np.clip(np.log(found / then) / np.log(step / total), 0.4, 1))
+        total, found = step, then
+    while found > std and total < MAX_SHOTS:
+        found = spread(total := math.ceil(total * max((found / std) ** 2, 1.01)))
+    return total

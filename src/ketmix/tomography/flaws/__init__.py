@@ -1,0 +1,1 @@
+"""Drift, unequal detectors and wave-plate errors, fitted where the counts show them."""

@@ -1,0 +1,183 @@
+"""Fit the apparatus together with the state, by Gauss-Newton steps.
+
+Each step takes the mean counts as linear in the state and in the families' parameters theta. What
+a change of state could explain is removed from the residuals and from the slopes, so that only
+redundant counts speak for a flaw. `Components` then chooses the families and gives theta.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from ketmix.core.arrays import Device
+from ketmix.core.linalg import trace
+from ketmix.core.printing import plus_minus
+from ketmix.measurements.apparatus import Apparatus
+from ketmix.measurements.counts import Counts
+from ketmix.tomography.fit import Fit, goodness_of_fit
+from ketmix.tomography.flaws import families
+from ketmix.tomography.flaws.components import Components, Variances
+from ketmix.tomography.flaws.families import Family
+from ketmix.tomography.flaws.result import Flaws, corrected, scaled
+from ketmix.tomography.grid import Grid
+from ketmix.tomography.intervals.linear import LinearModel
+from ketmix.tomography.likelihood import Likelihood
+from ketmix.tomography.maximum import maximize
+
+LEAST_REDUNDANCY = 6
+"""With fewer redundant counts the families cannot be told apart, and a misfit only widens."""
+ALWAYS_UP_TO, SUSPECT = 8, 0.05
+"""Above this dimension flaws are looked for only if the fit's p-value is below this."""
+MAX_STEPS, SETTLED = 12, 0.3
+"""The steps end when no parameter moves by more than this share of its error."""
+TURN = 1e-4
+"""Degrees, for the finite difference of a wave plate's slope."""
+LISTED = 8
+"""Up to this many of a family's parameters are printed."""
+
+
+def fitted_model(
+    counts: Counts, grid: Grid, device: Device, flawed: bool
+) -> tuple[Likelihood, np.ndarray, Fit, Flaws | None]:
+    """The likelihood, its maximum and its fit: with the flaws, if the apparatus may be `flawed`."""
+
+    def fitted(grid: Grid) -> tuple[Likelihood, np.ndarray, Fit]:
+        maximum = maximize(likelihood := Likelihood(grid, device), 1e-2)[0]
+        return likelihood, maximum, goodness_of_fit(likelihood, maximum)
+
+    likelihood, maximum, fit = fitted(grid)
+    flaws = fit_flaws(counts, likelihood, maximum, fit if flawed else None)
+    return (*fitted(corrected(counts, flaws)), flaws) if flaws else (likelihood, maximum, fit, None)
+
+
+def fit_flaws(
+    counts: Counts, likelihood: Likelihood, maximum: np.ndarray, fit: Fit | None
+) -> Flaws | None:
+    """The flaws that the counts show, given the ideal apparatus's `maximum` and `fit`.
+
+    With no `fit`, only the rates of separate runs are fitted.
+    """
+    tried = families.runs(counts.tally)
+    forced = {index: family.largest**2 for index, family in enumerate(tried)}
+    model = LinearModel(likelihood, maximum / trace(maximum)) if fit or forced else None
+    if fit and fit.p_value is not None and (counts.dim <= ALWAYS_UP_TO or fit.p_value < SUSPECT):
+        assert model
+        tried += families.candidates(counts) if model.redundancy >= LEAST_REDUNDANCY else []
+    if not (model and tried):
+        return None
+    trial, gains = _Trial(counts, tried), np.ones(counts.counts.shape)
+    theta, apparatus = np.zeros(sum(family.size for family in tried)), counts.apparatus
+    for step in range(MAX_STEPS):
+        slopes = trial.slopes(model, theta)
+        components = trial.components(model, slopes, theta)
+        chosen = components.choose(forced)
+        if all(tried[index].name == families.SCATTER for index in chosen):
+            return None
+        mean, covariance = components.posterior(chosen)
+        # The scatter competes for the misfit, but it is noise, and is left to widen the intervals.
+        chosen = {i: t for i, t in chosen.items() if tried[i].name != families.SCATTER}
+        rows = np.concatenate([trial.blocks[index] for index in chosen])
+        moves = -theta
+        moves[rows] += mean[rows]
+        errors = np.sqrt(np.diagonal(covariance))
+        if step == MAX_STEPS - 1 or (step and (abs(moves) <= SETTLED * errors).all()):
+            break
+        theta = theta + moves / max(abs(trial.logarithms(moves)).max(), 1)
+        apparatus, gains, model = trial.moved(theta, model.reference)
+    roots = np.concatenate([np.full(tried[i].size, t**0.5) for i, t in chosen.items()])
+    tables = model.born.to_table(slopes[rows] * roots[:, None])[:, model.likelihood.data.places]
+    dispersion = components.dispersion(chosen)
+    found = trial.described(chosen, mean, dispersion * covariance)
+    return Flaws(*found, None if forced else fit, apparatus, gains, tables, theta[rows] / roots)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    counts: Counts
+    tried: list[Family]
+
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        ends = list(accumulate(family.size for family in self.tried))
+        return np.split(np.arange(ends[-1]), ends[:-1])
+
+    def logarithms(self, theta: np.ndarray) -> np.ndarray:
+        """Of the factors on the exposures."""
+        total = np.zeros(self.counts.counts.shape)
+        for family, rows in zip(self.tried, self.blocks, strict=True):
+            if family.design is not None and theta[rows].any():
+                total += np.tensordot(theta[rows], family.design, 1)
+        return total
+
+    def _apparatus(self, theta: np.ndarray) -> Apparatus:
+        ideal = self.counts.apparatus
+        own = [theta[r] for f, r in zip(self.tried, self.blocks, strict=True) if f.design is None]
+        if not (ideal.plates and own):
+            return ideal
+        errors = np.hstack([part.reshape(-1, 2) for part in own])
+        effects = [ideal.plates.effects(s, ideal.sizes[s], e) for s, e in enumerate(errors)]
+        return replace(ideal, effects=tuple(effects))
+
+    def moved(
+        self, theta: np.ndarray, state: np.ndarray
+    ) -> tuple[Apparatus, np.ndarray, LinearModel]:
+        """The apparatus and the gains at `theta`, and the model about its likeliest state."""
+        apparatus, gains = self._apparatus(theta), np.exp(self.logarithms(theta))
+        grid = scaled(self.counts, apparatus, gains)
+        for _ in range(1 + grid.multinomial):
+            if grid.multinomial:  # Each setting must still expect its own total.
+                chances = grid.born.to_table(grid.born(state[None])[0])[grid.places]
+                gains = gains / np.vecdot(gains, chances)[:, None]
+                grid = scaled(self.counts, apparatus, gains)
+            likelihood = Likelihood(grid, Device())
+            maximum = maximize(likelihood, 1e-2)[0]
+            state = maximum / trace(maximum)
+        return apparatus, gains, LinearModel(likelihood, state)
+
+    def slopes(self, model: LinearModel, theta: np.ndarray) -> np.ndarray:
+        """The (parameters, cells) derivatives of the mean counts."""
+        grid, state, found = model.likelihood.data, model.reference[None], []
+        for family, rows in zip(self.tried, self.blocks, strict=True):
+            if family.design is not None:
+                found.append(model.born.to_cells(grid.spread(family.design)) * model.signal)
+                continue
+            for unit in np.eye(len(theta))[rows]:
+                turned = replace(self.counts, apparatus=self._apparatus(theta + TURN * unit))
+                change = Grid.of(turned).born(state) - model.born(state)
+                found.append(model.exposure * change / TURN)
+        return model.residuals(model.expected + np.vstack(found))
+
+    def components(self, model: LinearModel, slopes: np.ndarray, theta: np.ndarray) -> Components:
+        residuals = model.residuals(model.likelihood.counts[None]) + theta @ slopes
+        rows = np.vstack([slopes, residuals])
+        norms = np.sqrt(np.vecdot(rows, model.weigh(rows)))[:, None] + 1e-12
+        rows -= norms * model.exposure * model.born(model.fitted(rows / norms, 1e-5))
+        largest = [family.largest for family in self.tried]
+        return Components(rows @ model.weigh(rows).T, self.blocks, largest, model.redundancy)
+
+    def described(
+        self, chosen: Variances, theta: np.ndarray, covariance: np.ndarray
+    ) -> tuple[dict[str, str], dict[str, np.ndarray], dict[str, np.ndarray]]:
+        texts, values, errors = {}, {}, {}
+        for index in sorted(chosen):
+            family, rows = self.tried[index], self.blocks[index]
+            name = family.name + " again" * (family.name in texts)
+            shown = np.eye(family.size)
+            if family.design is not None and not family.labels:
+                shown = family.design[..., 0] - family.design.mean(axis=1)
+            value = theta[rows] @ shown
+            error = np.sqrt(np.vecdot(shown.T, shown.T @ covariance[np.ix_(rows, rows)]).clip(0))
+            texts[name] = f"{value.std():.1%} rms"
+            if family.design is not None:
+                value, error = np.exp(value), np.exp(value) * error
+            if family.name == families.RUNS:
+                texts[name] = f"{family.size} runs"
+            elif 0 < len(family.labels) <= LISTED or family.design is None:
+                listed = zip(family.labels, map(plus_minus, value, error), strict=True)
+                texts[name] = ", ".join(map(" ".join, listed)) + " degrees" * (
+                    family.design is None
+                )
+            values[name], errors[name] = value, error
+        return texts, values, errors
