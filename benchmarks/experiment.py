@@ -98,7 +98,8 @@ def adapted():
         print(
             f"{n} qubits, {copies} copies, noise {noise}: infidelity {means[0]:.2g} static and "
             f"{means[1]:.2g} adapted, x{means[0] / means[1]:.0f}; by maximum likelihood "
-            f"x{means[2] / means[3]:.0f}; two fidelities, purity and entropy cover {means[4:].round(2)}"
+            f"x{means[2] / means[3]:.0f}; two fidelities, purity and entropy cover "
+            f"{means[4:].round(2)}"
         )
 
 
@@ -140,8 +141,8 @@ def flaws():
             ideal = means[2] if flaw == "ideal" else ideal  # noqa: F821
             print(
                 f"{source:6} {flaw:18} covers {means[0]:.0%}, spread {means[1]:.4f} = "
-                f"x{means[1] / ideal:.2f} (only widened: {means[2]:.4f}); fitted in {means[3]:.0%}; "
-                f"<ZI> covers {means[4]:.0%}"
+                f"x{means[1] / ideal:.2f} (only widened: {means[2]:.4f}); "
+                f"fitted in {means[3]:.0%}; <ZI> covers {means[4]:.0%}"
             )
 
 

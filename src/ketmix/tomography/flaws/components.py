@@ -12,15 +12,16 @@ overlaps with its eigenvectors. Then, up to what does not depend on t,
     -2 log L = sum_i log(1 + t g_i) + nu log phi + Q / phi,   Q = r.r - sum_i t s_i^2 / (1 + t g_i).
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 PENALTY = 9.55
-"""What a family must gain in 2 log L. With none present that has a chance of 1 in 1,000, since the
-gain is zero half of the time and otherwise chi-square on one degree of freedom."""
+"""What the first family must gain in 2 log L. With none present that has a chance of 1 in 1,000,
+since the gain is zero half of the time and otherwise chi-square on one degree of freedom."""
+FURTHER = 2.0
+"""What each further family must gain, by Akaike's criterion: one flaw makes others likely."""
 SPREADS = np.geomspace(1e-4, 1, 61)
 """The values of tau that are tried, as shares of a family's largest."""
 STARTS, SWEEPS = 3, 5
@@ -31,11 +32,14 @@ Variances: TypeAlias = dict[int, float]
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """gram: with r last. blocks, largest: each family's rows there, and its largest tau."""
+    """gram: with r last. blocks, largest: each family's rows there, and its largest tau.
+    kinds: families of one kind are rival accounts of the same flaw.
+    """
 
     gram: np.ndarray
     blocks: list[np.ndarray]
     largest: list[float]
+    kinds: list[str]
     redundancy: int
 
     def _precision(self, chosen: Variances) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -49,7 +53,7 @@ class Components:
         rows, roots, precision = self._precision(chosen)
         lower = np.linalg.cholesky(precision)
         explained = np.linalg.solve(lower, roots[:, None] * self.gram[rows])
-        cost = 2 * np.log(np.diagonal(lower)).sum() + PENALTY * len(chosen)
+        cost = 2 * np.log(np.diagonal(lower)).sum() + FURTHER * len(chosen)
         return self.gram - explained.T @ explained, float(cost)
 
     def _misfit(self, squares: np.ndarray) -> np.ndarray:
@@ -63,21 +67,22 @@ class Components:
         t = (self.largest[family] * SPREADS[:, None]) ** 2
         grown = 1 + t * values.clip(0)
         squares = gram[-1, -1] - (t * (gram[-1, rows] @ vectors) ** 2 / grown).sum(axis=1)
-        costs = np.log(grown).sum(axis=1) + self._misfit(squares) + PENALTY
+        costs = np.log(grown).sum(axis=1) + self._misfit(squares) + FURTHER
         return float(costs.min()), float(t[costs.argmin(), 0])
 
     def _descend(self, start: Variances, free: list[int]) -> tuple[float, Variances]:
-        """Set one family's t after another, or leave the family out."""
+        """For one kind after another, take its best family at its best t, or take none."""
         chosen = dict(start)
         for _ in range(SWEEPS):
-            before, (gram, _) = dict(chosen), self._given(chosen)
-            for family in sorted(free, key=lambda f: f not in before):
-                if chosen.pop(family, None):
-                    gram = self._given(chosen)[0]
-                cost, t = self._best(gram, family)
+            before = dict(chosen)
+            for kind in dict.fromkeys(self.kinds[f] for f in [*before, *free] if f in free):
+                chosen = {f: t for f, t in chosen.items() if self.kinds[f] != kind}
+                gram = self._given(chosen)[0]
+                cost, t, best = min(
+                    (*self._best(gram, f), f) for f in free if self.kinds[f] == kind
+                )
                 if cost < self._misfit(gram[-1, -1]):
-                    chosen[family] = t
-                    gram = self._given(chosen)[0]
+                    chosen[best] = t
             if chosen == before:
                 break
         gram, cost = self._given(chosen)
@@ -86,19 +91,22 @@ class Components:
     def choose(self, forced: Variances) -> Variances:
         """The likeliest model. Two flaws hide each other, so the search also starts from pairs."""
         free = [family for family in range(len(self.blocks)) if family not in forced]
-        gram = self._given(forced)[0]
-        singles = sorted((*self._best(gram, family), family) for family in free)
-        starts = [forced | {f: t} for cost, t, f in singles if cost < self._misfit(gram[-1, -1])]
+        gram, cost = self._given(forced)
+        alone = [(*self._best(gram, family), family) for family in free]
+        null, misfit = cost + float(self._misfit(gram[-1, -1])), self._misfit(gram[-1, -1])
+        starts = [forced | {f: t} for c, t, f in sorted(alone) if c + PENALTY - FURTHER < misfit]
         if gram[-1, -1] > self.redundancy + 2 * PENALTY:
             pairs = []
-            for first, others in itertools.groupby(itertools.permutations(free, 2), lambda p: p[0]):
+            for first in free:
                 wide = forced | {first: (self.largest[first] / 3) ** 2}
                 gram, cost = self._given(wide)
-                found = [(*self._best(gram, second), second) for _, second in others]
+                found = [
+                    (*self._best(gram, f), f) for f in free if self.kinds[f] != self.kinds[first]
+                ]
                 pairs += [(cost + more, wide | {second: t}) for more, t, second in found]
             starts[1:] = [pair for _, pair in sorted(pairs, key=lambda pair: pair[0])[:STARTS]]
         ends = [self._descend(start, free) for start in starts[: 1 + STARTS]]
-        return min(ends, key=lambda end: end[0])[1] if ends else forced
+        return min([(null - PENALTY + FURTHER, forced), *ends], key=lambda end: end[0])[1]
 
     def dispersion(self, chosen: Variances) -> float:
         return max(float(self._given(chosen)[0][-1, -1]) / max(self.redundancy, 1), 1.0)

@@ -25,12 +25,14 @@ class Family:
     design: (count, settings, outcomes), or what broadcasts to it. A cell's exposure is multiplied
         by exp(theta . design). None for the errors of wave plates, in degrees.
     labels: of the parameters, if each means something alone.
+    kind: shared by families of which only one may be chosen.
     """
 
     name: str
     design: np.ndarray | None
     largest: float = 0.3
     labels: tuple[str, ...] = ()
+    kind: str = ""
 
     @property
     def size(self) -> int:
@@ -71,8 +73,8 @@ def _drifts(counts: Counts, most: int) -> Iterator[Family]:
     # The Karhunen-Loeve series of a random walk, and of one whose slope walks.
     k = np.arange(1, min(rows, WAVES + 1, most))[:, None, None]
     waves = np.cos(np.pi * k * (np.arange(rows)[:, None] + 0.5) / rows)
-    yield Family("wandering drift", waves / k)
-    yield Family("smooth drift", waves / k**2)
+    yield Family("wandering drift", waves / k, kind="slow drift")
+    yield Family("smooth drift", waves / k**2, kind="slow drift")
     if rows <= most:
         yield Family(SCATTER, _indicators(np.arange(rows)))
 
@@ -90,7 +92,7 @@ def _efficiencies(counts: Counts, most: int) -> Iterator[Family]:
             picks = counts.tally.settings
             design = [(owners[s] == x)[picks[:, s]][:, outcomes[s]] for s, x in found]
             labels = tuple(f"site {site} {kind} {x}" for site, x in found)
-            yield Family(name, np.array(design), labels=labels)
+            yield Family(name, np.array(design), labels=labels, kind="efficiencies")
 
     guesses = zip(*map(ports.detectors, effects), strict=True)
     for owners in {b"".join(map(bytes, guess)): guess for guess in guesses}.values():

@@ -155,7 +155,8 @@ class _Trial:
         norms = np.sqrt(np.vecdot(rows, model.weigh(rows)))[:, None] + 1e-12
         rows -= norms * model.exposure * model.born(model.fitted(rows / norms, 1e-5))
         largest = [family.largest for family in self.tried]
-        return Components(rows @ model.weigh(rows).T, self.blocks, largest, model.redundancy)
+        kinds = [family.kind or family.name for family in self.tried]
+        return Components(rows @ model.weigh(rows).T, self.blocks, largest, kinds, model.redundancy)
 
     def described(
         self, chosen: Variances, theta: np.ndarray, covariance: np.ndarray
@@ -163,8 +164,7 @@ class _Trial:
         texts, values, errors = {}, {}, {}
         for index in sorted(chosen):
             family, rows = self.tried[index], self.blocks[index]
-            name = family.name + " again" * (family.name in texts)
-            shown = np.eye(family.size)
+            name, shown = family.name, np.eye(family.size)
             if family.design is not None and not family.labels:
                 shown = family.design[..., 0] - family.design.mean(axis=1)
             value = theta[rows] @ shown
