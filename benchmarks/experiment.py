@@ -93,7 +93,7 @@ def two_rounds(n, copies, noise, seed):
 
 
 def adapted():
-    for n, copies, noise, trials in (1, 10**6, 0, 150), (2, 10**6, 0, 30), (2, 10**4, 0.02, 50):
+    for n, copies, noise, trials in (1, 10**6, 0, 150), (2, 10**6, 0, 30), (2, 10**4, 0.005, 100):
         means = each(partial(two_rounds, n, copies, noise), range(trials)).mean(axis=0)
         print(
             f"{n} qubits, {copies} copies, noise {noise}: infidelity {means[0]:.2g} static and "

@@ -58,7 +58,7 @@ def plan(
             choices.adapted(state, sizes, generator) if wanted is None else choices.standard(sizes)
         )
         first = {"0" * len(sizes): 1}
-        template = Counts.from_bases(dict.fromkeys(chosen.names, first), chosen.bases)
+        template = Counts.from_bases(dict.fromkeys(chosen.shares, first), chosen.bases)
         forecast = Forecast(Grid.of(template), state)
         count = forecast.count
 
@@ -66,7 +66,7 @@ def plan(
         def shares(decade: int) -> np.ndarray:
             """They change with the total only where counts are few."""
             if wanted is None:
-                return np.full(count, 1 / count)
+                return np.array(list(chosen.shares.values())) / chosen.shares.total()
             slope = functions.fidelity(wanted, state[None])[1][0]
             pure = len(wanted) == 1
             return forecast.shares(projectors(wanted[0]) if pure else slope, max(10**decade, count))
@@ -89,7 +89,7 @@ def plan(
             equal = _spread(forecast, np.full(count, total / count), wanted)
         numbers = allotted(total)
         return Plan(
-            chosen.names,
+            list(chosen.shares),
             numbers,
             chosen.bases,
             "largest element" if wanted is None else "fidelity",

@@ -33,7 +33,7 @@ class Plan(Result, Recordable, kind="plan"):
 
     >>> plan = km.plan([1, 0], 300)
     >>> plan.shots
-    {'X': 100, 'Y': 100, 'Z': 100}
+    {'X': 50, 'Y': 50, 'Z': 200}
     """
 
     settings: list[tuple[str, ...]]

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 
@@ -17,15 +18,15 @@ from ketmix.core.linalg import (
 from ketmix.measurements import labels
 from ketmix.measurements.designs import mutually_unbiased_bases
 
-NEARLY_PURE = 0.8
-"""Below this leading eigenvalue no outcome is rare enough for orthogonal bases to pay."""
+NEARLY_PURE = 0.99
+"""Below this leading eigenvalue orthogonal bases gain nothing (benchmarks/experiment.py)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """names: each setting's name for each site. bases: the unitary of each name."""
+    """shares: by setting, which is a name for each site. bases: the unitary of each name."""
 
-    names: list[tuple[str, ...]]
+    shares: Counter[tuple[str, ...]]
     bases: dict[str, np.ndarray]
 
 
@@ -49,7 +50,7 @@ def _named(basis: np.ndarray) -> tuple[str, np.ndarray]:
 
 def _products(sites: list[np.ndarray]) -> Settings:
     named = [dict(map(_named, site)) for site in sites]
-    return Settings(list(itertools.product(*map(sorted, named))), reduce(dict.__or__, named))
+    return Settings(Counter(itertools.product(*map(sorted, named))), reduce(dict.__or__, named))
 
 
 def standard(dims: tuple[int, ...]) -> Settings:
@@ -68,10 +69,10 @@ def adapted(state: np.ndarray, dims: tuple[int, ...], rng: np.random.Generator) 
     frames = [eigh_descending(partial_trace(state, dims, [s]))[1] for s in range(len(dims))]
     turned = _products([frame @ _complete(len(frame)) for frame in frames])
     values, vectors = eigh_descending(state)
-    if len(dims) == 1 or values[0] < NEARLY_PURE:
+    if values[0] < NEARLY_PURE:
         return turned
-    names, bases = list(turned.names), dict(turned.bases)
-    for index in range(len(turned.names)):
+    shares, bases = turned.shares.copy(), dict(turned.bases)
+    for index in range(len(turned.shares)):
         last, rest = index % len(dims), vectors[:, 0].reshape(dims)
         chosen = [haar_isometries(rng, d, d) for d in dims]
         for site in reversed(range(len(dims))):
@@ -80,6 +81,6 @@ def adapted(state: np.ndarray, dims: tuple[int, ...], rng: np.random.Generator) 
         chosen[last][:, 0] = normalize(rest + 1e-12)
         chosen[last] = np.linalg.qr(chosen[last])[0]
         named = list(map(_named, chosen))
-        names.append(tuple(name for name, _ in named))
+        shares[tuple(name for name, _ in named)] += 1
         bases.update(named)
-    return Settings(list(dict.fromkeys(names)), bases)
+    return Settings(shares, bases)

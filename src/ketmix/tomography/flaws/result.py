@@ -25,8 +25,7 @@ class Flaws(Recordable, kind="flaws"):
     apparatus, gains: the corrected effects, and the (settings, outcomes) factors on the exposures.
     slopes, shifts: as a `Grid` has them, which carry the fit's errors into every interval.
 
-    >>> rates = {"HV": 1.2, "DA": 1.0, "RL": 0.8}
-    >>> rows = {x + y: 900 * rates[a] for a in rates for b in rates for x in a for y in b}
+    >>> rows = {a + b: 1100 if {a, b} <= set("HV") else 900 for a in "HVDARL" for b in "HVDARL"}
     >>> counts = km.Counts.from_projectors(list(rows), list(rows.values()), circular="R=H+iV")
     >>> list(km.estimate(counts, rng=0).flaws.found)
     ['drift between bases']
