@@ -57,6 +57,8 @@ from ketmix.tomography.flaws.result import Flaws
 from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import Prior
+from ketmix.tomography.processes.api import estimate_process
+from ketmix.tomography.processes.result import Process
 from ketmix.tomography.sampling.sampler import Diagnostics
 
 __all__ = [
@@ -84,6 +86,7 @@ __all__ = [
     "Posterior",
     "PrettyGoodMeasurement",
     "Prior",
+    "Process",
     "Reading",
     "Recovery",
     "Reproduction",
@@ -106,6 +109,7 @@ __all__ = [
     "compress_each_k",
     "design",
     "estimate",
+    "estimate_process",
     "fidelity",
     "frame_potential",
     "keep_and_reset",

@@ -30,6 +30,13 @@ def test_runs_add_whatever_their_bases_are_called(rng):
         runs[0] + km.Counts.from_pauli({"Z": [1, 2]})
 
 
+def test_runs_that_disagree_are_a_misfit():
+    one, other = ({"X": row, "Y": [500, 500], "Z": [500, 500]} for row in ([600, 400], [500, 500]))
+    assert km.estimate(km.Counts.from_pauli(one) + km.Counts.from_pauli(other), rng=0).widening > 2
+    one, other = (km.Counts.from_projectors(list("HVD"), [500, 500, n]) for n in (900, 100))
+    assert km.estimate(one + other, rng=0).widening > 5
+
+
 def test_each_run_keeps_its_readout():
     one, other = (km.Counts.from_pauli({"Z": row}) for row in ([630, 370], [760, 240]))
     both = one.with_readout_error([[0.9, 0], [0.1, 1]]) + other.with_readout_error(

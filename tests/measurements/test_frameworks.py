@@ -300,11 +300,12 @@ def test_qiskit_runs_are_not_pooled():
         ({"a": one, "b": two}, "several runs"),
         (run(BatchExperiment(parts)), "several experiments"),
         (run(ParallelExperiment(parts)), "several experiments"),
-        (run(ProcessTomography(QuantumCircuit(1))), "process tomography"),
         ([record | {"counts": {"00": 0.4, "11": 0.6}} for record in one], "probabilities"),
     ]:
         with pytest.raises(ValueError, match=cause):
             km.Counts.from_qiskit(data)
+    with pytest.raises(ValueError, match="estimate_process"):
+        km.estimate(km.Counts.from_qiskit(run(ProcessTomography(QuantumCircuit(1)))))
     assert km.Counts.from_qiskit(one + one).total == 2 * 9 * 3000
     assert set(km.Counts.from_qiskit({"note": "B", "run": one}).reading.ignored) == {"note"}
 

@@ -67,6 +67,12 @@ def test_a_second_round_beats_static_settings(rng, n):
     assert static > 10 * adapted
 
 
+def test_a_perfect_guess_is_not_given_too_many_shots():
+    plan = km.plan(km.sources.ghz(2), target="ghz", std=0.01)
+    assert 0.009 < plan.std <= 0.01
+    assert "no noise" in repr(plan)
+
+
 def test_bad_requests():
     for arguments, cause in [
         ({}, "either shots"),
@@ -150,6 +156,8 @@ def test_circuits_on_a_device_come_back_in_the_right_order():
     ket = Statevector(circuit).data
     line = [[0, 1], [1, 2], [2, 3]]
     placed = transpile(circuit, coupling_map=line, initial_layout=[3, 0, 2], seed_transpiler=0)
+    assert km.fidelity(placed, ket) == pytest.approx(1)
+    assert np.allclose(km.Channel(placed).choi(), km.Channel(circuit).choi())
     plan = km.plan(ket, 54 * 1000)
     pubs, circuits = plan.pubs(placed, calibration_shots=1000), plan.circuits(placed)
     sampled = SamplerV2(seed=1).run(pubs).result()

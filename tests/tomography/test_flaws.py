@@ -126,5 +126,6 @@ def test_poisson_runs_keep_a_rate_each(rng):
         posterior = km.estimate(counts, rng=0)
         assert posterior.widening == 1
         assert abs(posterior.fidelity(KET).mean - TRUTH) < 3 * posterior.fidelity(KET).std < 0.03
+        assert posterior.purity().std < 0.03
     repeat = counted(rng) + counted(rng, rate=500)
     assert (repeat.tally.runs, len(repeat.counts)) == (None, 36)

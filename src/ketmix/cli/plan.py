@@ -24,7 +24,7 @@ def plan(
         str,
         Argument(
             metavar="GUESS",
-            help="A saved estimate, a file with a state, ghz:N, w:N, or phi+ and its like.",
+            help="A saved estimate, a file with a state, ghz:N, w:N, phi+ and its like, or a gate.",
         ),
     ],
     shots: Annotated[int | None, Option(help="The shots in all.")] = None,
@@ -33,6 +33,12 @@ def plan(
     noise: Annotated[float, Option(help="The share of white noise to mix into the guess.")] = 0.0,
     dims: Annotated[
         str | None, Option(metavar="3,3", help="The subsystems, if they are not qubits.")
+    ] = None,
+    process: Annotated[
+        bool, Option("--process", help="The guess's file holds a gate, and not a state.")
+    ] = False,
+    preparations: Annotated[
+        str | None, Option(help="A process's preparations on each qubit.  [default: 01+-rl]")
     ] = None,
     table: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write a blank table to fill in.")
@@ -58,8 +64,7 @@ def plan(
     if (plates and not table) or (prepare and not circuits):
         raise ValueError("--plates goes with --table, and --prepare with --circuits")
     task = given.loaded()
-    qudits = table and set(task.sizes) != {2}
-    bases = table.with_suffix(".bases.json") if table and qudits else None
+    bases = table.with_suffix(".bases.json") if table and task.qudits else None
     further = [(table, BLANK), (bases, BASES), (circuits, QPY)]
     outputs = Outputs(as_json, out, None, None, [guess, target, prepare], force, further)
     with reading(prepare or ""):
@@ -71,7 +76,10 @@ def plan(
     outputs.write(bases, lambda path: write_text(path, _bases_json(result)))
     outputs.write(circuits, lambda path: write_bytes(path, packed or b""))
     if outputs.write(table, lambda path: write_text(path, text or "")):
-        command = f"ketmix estimate {table}" + f" --bases {bases}" * bool(bases)
+        command = (
+            f"ketmix {'process' if result.preparations else 'estimate'} {table}"
+            + f" --bases {bases}" * bool(bases)
+        )
         summary = replace(summary, table=[*summary.table, ("once filled in", command)])
     outputs.deliver(result, summary, given.options())
 

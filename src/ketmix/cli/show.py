@@ -1,7 +1,8 @@
 """ketmix show"""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,10 +11,11 @@ from ketmix.cli.output import Outputs
 from ketmix.core.results import LEVEL, Question
 from ketmix.io.storage import load, read
 from ketmix.io.targets import MATRIX
-from ketmix.jobs.names import find_source, find_target, whole_numbers
+from ketmix.jobs.names import find_gate, find_source, find_target, whole_numbers
 from ketmix.plot import plots
 from ketmix.reporting.history import as_reported, with_history
 from ketmix.reporting.summaries import answer, difference
+from ketmix.tomography.processes.result import Process
 
 
 def show(
@@ -59,9 +61,12 @@ def show(
             "--target and the options for a state go with an estimate, and --test with a "
             f"compression; {path} holds a {type(result).__name__}"
         )
+    if isinstance(result, Process) and (observables or entanglement or sites):
+        raise ValueError(f"{path} holds a process, which has no observables, cuts or sites")
     kept = whole_numbers("--sites", sites)
     result = result.reduced(kept) if kept else result
-    state = find_target(target, result.dims) if target else None
+    find: Callable[..., Any] = find_gate if isinstance(result, Process) else find_target
+    state = find(target, result.dims) if target else None
     states = find_source(test, result.k) if test else None
     level = LEVEL if level is None else level
     question = Question(state, states, level, observables or (), entanglement)

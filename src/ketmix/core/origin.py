@@ -24,6 +24,7 @@ METHODS = {
     "circuits": 2,
     "certificate": 1,
     "estimate": 3,
+    "process": 1,
     "plan": 1,
     "average fidelity": 1,
 }

@@ -86,6 +86,7 @@ def plain(value: Any) -> Any:
 
 def plain_state(value: Any) -> Any:
     """As `plain`, but a circuit stands for the ket that it prepares."""
+    value = value.clifford.to_circuit() if type(value).__name__ == "StabilizerState" else value
     return _simulated(value, unitary=False) if is_circuit(value) else plain(value)
 
 
@@ -108,6 +109,8 @@ def _simulated(circuit: Any, unitary: bool) -> np.ndarray:
             f"the circuit has the unbound parameters {[p.name for p in circuit.parameters][:6]}; "
             "give them values with assign_parameters"
         )
+    if circuit.layout:
+        return _laid_out(circuit, unitary)
     n = circuit.num_qubits
     _check_coherent(circuit, range(n), set(range(n)) if unitary else set())
     checks.memory(f"simulating a circuit of {n} qubits", 48 * 2 ** (2 * n if unitary else n))
@@ -117,6 +120,27 @@ def _simulated(circuit: Any, unitary: bool) -> np.ndarray:
         raise ValueError(
             f"the circuit cannot be simulated: {error}; build it from gates with definitions"
         ) from error
+
+
+def _laid_out(circuit: Any, unitary: bool) -> np.ndarray:
+    """That of the circuit which a transpiled one stands for, whose ancillas end in |0> again."""
+    from qiskit import QuantumCircuit
+
+    ends = circuit.layout.final_index_layout()
+    starts = circuit.layout.initial_index_layout(filter_ancillas=True)
+    steps = [
+        (step.operation, [circuit.find_bit(qubit).index for qubit in step.qubits], step.clbits)
+        for step in circuit.data
+        if step.name not in ("barrier", "delay")
+    ]
+    wires = list(dict.fromkeys([*ends, *starts, *(wire for _, on, _ in steps for wire in on)]))
+    compact = QuantumCircuit(len(wires), global_phase=circuit.global_phase)
+    compact.add_bits(circuit.clbits)
+    for operation, on, clbits in steps:
+        compact.append(operation, list(map(wires.index, on)), clbits)
+    found = _simulated(compact, unitary)[: 2 ** len(ends)]
+    bits = np.arange(len(found))[:, None] >> np.arange(len(ends)) & 1
+    return found[:, bits @ [2 ** wires.index(wire) for wire in starts]] if unitary else found
 
 
 def _check_coherent(circuit: Any, wires: Any, used: set[int]) -> None:

@@ -110,7 +110,9 @@ QPY = Product(
     (".qpy",),
     lambda path: starts_with(path, b"QISKIT") and SETTING.encode() in path.read_bytes(),
 )
-_MATRIX_HEADS = "|".join(map(re.escape, (matrices.CSV_HEADER, matrices.LATEX_MARK))).encode()
+_MATRIX_HEADS = "|".join(
+    map(re.escape, (matrices.CSV_HEADER, matrices.TRANSFER_HEADER, matrices.LATEX_MARK))
+).encode()
 MATRIX = Product(
     "a matrix that ketmix wrote", (".csv", ".tex"), lambda path: starts_with(path, _MATRIX_HEADS)
 )

@@ -12,16 +12,19 @@ import numpy as np
 
 from ketmix import sources
 from ketmix.core import checks
+from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.io.counts.reader import read_counts
 from ketmix.io.files import PathLike, existing, reading
-from ketmix.io.states import ensemble_of, read_numbers, read_state, read_states
+from ketmix.io.states import ensemble_of, read_circuits, read_numbers, read_state, read_states
 from ketmix.io.storage import holds_result, load
 from ketmix.io.tables.numbers import amount
 from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.gates import GATE_NAMES, as_gate, is_gate_name, named_gate
 from ketmix.measurements.named import BELL, PAULI_TEXT, TARGET_NAMES, as_target
 from ketmix.planning import schemes
 from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.processes.result import Process
 
 SOURCE_NAMES = "haar:N, phase:N, near-reference:N,EPS, ising:N[,LOW,HIGH,COUNT] or mnist:N[,FILE]"
 MNIST_STATES = 2000
@@ -88,16 +91,40 @@ def find_target(name: str, dims: tuple[int, ...], folder: PathLike = ".") -> np.
     return read_state(_file("target", name, TARGET_NAMES, folder), math.prod(dims))
 
 
+def find_gate(name: str, dims: tuple[int, int] | None, folder: PathLike = ".") -> Channel:
+    """A named gate, or a file's unitary, circuit, Kraus operators, channel or estimated process."""
+    gate: Any = name
+    if (path := Path(folder, name)).is_file():
+        with reading(path):
+            if holds_result(path):
+                gate = saved.mean if isinstance(saved := load(path), Process) else saved
+            elif path.suffix.lower() == ".qasm":
+                gate = read_circuits(path)[0]
+            else:
+                gate = read_numbers(path, matrix=True).values
+    elif not is_gate_name(name):
+        raise ValueError(f"target was {name!r}; it must be a file or one of {GATE_NAMES}")
+    if dims is None:
+        return (
+            gate
+            if isinstance(gate, Channel)
+            else Channel(named_gate(name, 2) if gate is name else gate)
+        )
+    return as_gate(gate, *dims)
+
+
 def find_guess(name: str, dims: tuple[int, ...] | None, folder: PathLike = ".") -> Any:
     """A saved estimate, the state in a file, or a named one with its size, as in ghz:4."""
     kind, _, size = name.lower().partition(":")
     if (path := Path(folder, name)).is_file():
         saved = load(path) if holds_result(path) else None
-        return saved if isinstance(saved, Posterior) else read_state(path)
+        return saved if isinstance(saved, Posterior | Process | Channel) else read_state(path)
+    if is_gate_name(name):
+        return find_gate(name, None)
     if kind not in TARGET_NAMES or not (size.isdecimal() or (not size and (dims or kind in BELL))):
         raise ValueError(
             f"guess was {name!r}; it must be a saved estimate, a file with a state, ghz:N, w:N or "
-            f"one of {', '.join(BELL)}"
+            f"one of {', '.join(BELL)}; or a gate: {GATE_NAMES}"
         )
     check_size(dims := dims or (2,) * checks.integer("the guess's qubits", int(size or 2), 1, 99))
     if size and int(size) != len(dims):
@@ -144,8 +171,8 @@ def find_counts(
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("a file of counts is named twice, which would count its shots twice")
     paths = [EXAMPLE if p.name == "example" and not p.is_file() else p for p in paths]
-    bases = options["bases"] and Path(folder, options["bases"])
-    counts = reduce(operator.add, [read_counts(p, **{**options, "bases": bases}) for p in paths])
+    files = {key: Path(folder, options[key]) for key in ("bases", "states") if options.get(key)}
+    counts = reduce(operator.add, [read_counts(p, **{**options, **files}) for p in paths])
     for file, add in (
         (readout_error, Counts.with_readout_error),
         (calibration, Counts.with_readout_calibration),

@@ -15,8 +15,10 @@ from ketmix.compression.solver import Solver
 from ketmix.compression.targets import with_targets
 from ketmix.compression.training import Training
 from ketmix.core import checks
+from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
 from ketmix.core.results import LEVEL, Question, Summary
+from ketmix.io.tables.numbers import amount
 from ketmix.jobs import names
 from ketmix.measurements.counts import check_size
 from ketmix.measurements.named import as_observable
@@ -25,9 +27,11 @@ from ketmix.planning.result import Plan
 from ketmix.planning.study import CONTINUOUS, Study, average_fidelity
 from ketmix.reporting.summaries import summarize
 from ketmix.sources.random import KINDS, random_states
-from ketmix.tomography.api import estimate
+from ketmix.tomography.api import estimate, require_a_state
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import PRIOR_NAMES
+from ketmix.tomography.processes.api import estimate_process, require_a_process
+from ketmix.tomography.processes.result import Process
 
 PRIOR_STATES = 100_000
 """The size of the priors in the estimation paper's Figures 1 to 3."""
@@ -175,9 +179,9 @@ class OnCounts(Task):
         readout = self.readout_error, self.readout_calibration
         return [self.counts, *_several(self.add), self.bases, *readout]
 
-    def with_counts(self, find: Finder) -> Self:
+    def with_counts(self, find: Finder, *more: str) -> Self:
         checks.number("level", self.level, 0, 1)
-        wanted = ("circular", "sheet", "shots", "plates", "bases", "condition")
+        wanted = ("circular", "sheet", "shots", "plates", "bases", "condition", *more)
         options = {name: getattr(self, name) for name in wanted}
         options["columns"] = self.columns and _Frozen(self.columns)
         counts = find(
@@ -201,7 +205,8 @@ class Estimate(OnCounts):
 
     def loaded(self, find: Finder = directly) -> Self:
         task = self.with_counts(find)
-        counts, sites = task.counts, self.sites
+        require_a_state(counts := task.counts)
+        sites = self.sites
         dims = counts.dims
         if kept := names.whole_numbers("sites", sites):
             dims = tuple(dims[site] for site in checks.sites("sites", kept, len(dims)))
@@ -233,6 +238,38 @@ class Estimate(OnCounts):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class EstimateProcess(OnCounts):
+    states: str | None = None
+    lossy: bool | None = None
+    preparation_error: float | str | None = None
+    widen: bool = True
+    fit_apparatus: bool = True
+
+    def loaded(self, find: Finder = directly) -> Self:
+        task = self.with_counts(find, "states", "lossy")
+        require_a_process(counts := task.counts)
+        if self.preparation_error is not None:
+            errors = [amount("error", text) for text in str(self.preparation_error).split(",")]
+            counts = counts.with_preparation_error(errors if len(errors) > 1 else errors[0])
+        inputs = counts.apparatus.input_dim
+        target = self.target and find(names.find_gate, self.target, (inputs, counts.dim // inputs))
+        return replace(task, counts=counts, target=target, preparation_error=None)
+
+    def run(self, progress: Progress = None) -> Process:
+        return estimate_process(
+            self.counts,
+            self.seed,
+            widen=self.widen,
+            fit_apparatus=self.fit_apparatus,
+            device=self.device,
+            progress=progress,
+        )
+
+    def summary(self, result: Process) -> Summary:
+        return summarize(result, target=self.target, level=self.level)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Planning(Task):
     guess: Any
     shots: int | None = None
@@ -240,27 +277,39 @@ class Planning(Task):
     target: Any = None
     noise: float = 0.0
     dims: str | None = None
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """Of the subsystems, once the guess is loaded."""
-        dims = names.whole_numbers("dims", self.dims)
-        return checks.subsystems(dims, len(self.guess))
+    process: bool = False
+    preparations: str | None = None
 
     def loaded(self, find: Finder = directly) -> Self:
         dims = names.whole_numbers("dims", self.dims)
-        state, dims = guessed(find(names.find_guess, self.guess, dims), dims)
-        noise, d = checks.number("noise", self.noise, 0, 1), len(state)
-        return replace(
-            self,
-            guess=(1 - noise) * state + noise * np.eye(d) / d,
-            target=self.target and find(names.find_target, self.target, dims),
-            dims=",".join(map(str, dims)),
+        guess = (
+            find(names.find_gate, self.guess, None)
+            if self.process
+            else find(names.find_guess, self.guess, dims)
         )
+        state, dims, inputs = guessed(guess, dims)
+        noise, d = checks.number("noise", self.noise, 0, 1), len(state)
+        state = (1 - noise) * state + noise * np.eye(d) / d
+        if inputs:
+            sizes = 2**inputs, d // 2**inputs
+            target = self.target and find(names.find_gate, self.target, sizes)
+            return replace(self, guess=Channel.from_choi(sizes[0] * state, sizes[0]), target=target)
+        target = self.target and find(names.find_target, self.target, dims)
+        return replace(self, guess=state, target=target, dims=",".join(map(str, dims)))
+
+    @property
+    def qudits(self) -> bool:
+        return set(names.whole_numbers("dims", self.dims) or [2]) != {2}
 
     def run(self, progress: Progress = None) -> Plan:
         return plan(
-            self.guess, self.shots, target=self.target, std=self.std, dims=self.sizes, rng=self.seed
+            self.guess,
+            self.shots,
+            target=self.target,
+            std=self.std,
+            dims=names.whole_numbers("dims", self.dims),
+            preparations=self.preparations,
+            rng=self.seed,
         )
 
 
@@ -310,6 +359,7 @@ class Simulate(Task):
 TASKS: dict[str, type[Task]] = {
     "compress": Compress,
     "estimate": Estimate,
+    "process": EstimateProcess,
     "plan": Planning,
     "simulate": Simulate,
 }

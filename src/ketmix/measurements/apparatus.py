@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate
+from operator import mul
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +18,12 @@ from ketmix.measurements.tally import distinct_rows
 
 COLUMN_SUM = 2e-3
 """How far a column of a confusion matrix may miss one: three decimals in each of four entries."""
+SHORTFALL = 4
+"""By how many of its errors a calibration may show fewer flips than the preparation makes."""
 
 
 def _with_nothing_known(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"light": "", "plates": None}
+    return fields | {"light": "", "plates": None, "inputs": 0, "lossy": False, "preparation": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,10 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
     tallies: the calibration counts that `confusion` came from, if it is not exactly known.
     light: for polarisation, the user's letters for the first of `labels.POLARISATIONS`.
     plates: the wave plates that make the effects.
+    inputs: for a process, how many of the subsystems are prepared. Those come first.
+    lossy: whether the process may lose some inputs more than others.
+    preparation: if its error is built into the effects, each prepared site's [x, y] probabilities
+        of starting in x for y.
     """
 
     effects: tuple[np.ndarray, ...]
@@ -42,6 +50,9 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
     tallies: np.ndarray | None = None
     light: str = ""
     plates: Plates | None = None
+    inputs: int = 0
+    lossy: bool = False
+    preparation: tuple[np.ndarray, ...] | None = None
 
     @classmethod
     def behind(cls, angles: np.ndarray, order: str, ports: int) -> tuple[np.ndarray, Self]:
@@ -76,10 +87,43 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         return tuple(site.shape[1] for site in self.effects)
 
     @property
+    def input_dim(self) -> int:
+        return math.prod(self.dims[: self.inputs])
+
+    @property
+    def prepared_sites(self) -> int:
+        ends = list(accumulate((site.shape[-1] for site in self.effects), mul, initial=1))
+        return ends.index(self.input_dim)
+
+    @property
+    def misreadings(self) -> np.ndarray | None:
+        """`confusion`, less the preparation error that a calibration's own states had too."""
+        flips, measured = self.preparation, self.confusion
+        if measured is None or self.tallies is None or flips is None:
+            return measured
+        if all(np.array_equal(flips[0], each) for each in flips):
+            flips = flips[:1] * (len(self.dims) - self.inputs)
+        if len(measured) == 1:
+            flips = (reduce(np.kron, flips),)
+        if [each.shape for each in flips] != [each.shape for each in measured]:
+            raise ValueError(
+                "the prepared and the measured sites differ, so the calibration's own preparation "
+                "error is not known; give one error for all sites, or use with_readout_error"
+            )
+        found = measured @ np.linalg.inv(np.array(flips))
+        shots = self.tallies.sum(axis=1, keepdims=True)
+        if (found < -SHORTFALL * np.sqrt((measured - found).clip(0) / shots) - 1e-12).any():
+            raise ValueError(
+                "the preparation error is more than the readout calibration shows, though that "
+                "includes it"
+            )
+        return found.clip(0) / found.clip(0).sum(axis=1, keepdims=True)
+
+    @property
     def local(self) -> bool:
         """Whether each subsystem is measured, and misread, on its own."""
         matrices = self.confusion
-        apart = matrices is None or self.sizes == matrices.shape[1:2] * len(matrices)
+        apart = matrices is None or self.sizes[self.inputs :] == matrices.shape[1:2] * len(matrices)
         return len(self.effects) == len(self.dims) and apart
 
     def joined(self, settings: np.ndarray) -> np.ndarray:
@@ -90,9 +134,10 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
 
     def folded(self) -> Self:
         """With the misreadings multiplied into the effects, which needs them to be site by site."""
-        if self.confusion is None:
+        if (matrices := self.misreadings) is None:
             return self
-        effects = tuple(map(misread, self.confusion, self.effects))
+        first = len(self.effects) - len(matrices)
+        effects = (*self.effects[:first], *map(misread, matrices, self.effects[first:]))
         return replace(self, effects=effects, confusion=None, tallies=None, plates=None)
 
     def misreading(self, confusion: np.ndarray, tallies: np.ndarray | None = None) -> Self:
@@ -110,7 +155,8 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         if np.linalg.matrix_rank(matrices).min() < matrices.shape[-1]:
             raise ValueError("a confusion matrix is singular, so the readings say nothing there")
         if matrices.ndim == 2:
-            matrices = np.array([matrices] * (1 if len(matrices) == outcomes else len(self.dims)))
+            count = 1 if len(matrices) == outcomes else len(self.dims) - self.inputs
+            matrices = np.array([matrices] * count)
         if matrices.shape[1] ** len(matrices) != outcomes:
             raise ValueError(
                 f"confusion has shape {confusion.shape}, which does not fit {outcomes} "
@@ -130,6 +176,9 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
             "tallies": self.tallies,
             "light": self.light,
             "plates": self.plates,
+            "inputs": self.inputs,
+            "lossy": self.lossy,
+            "preparation": self.preparation,
         }
 
     @classmethod
@@ -152,7 +201,15 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
             not plates or list(map(len, plates.angles)) == list(map(len, effects)),
             "the wave plates' angles are not those of the effects",
         )
-        ideal = cls(effects, dims, light=fields.text("light"), plates=plates)
+        ideal = cls(
+            effects,
+            dims,
+            light=fields.text("light"),
+            plates=plates,
+            inputs=fields.integer("inputs", 0, len(dims) - 1),
+            lossy=fields.part("lossy", bool),
+            preparation=fields.optional("preparation", fields.each, Fields.fractions, [None] * 2),
+        )
         return (
             ideal
             if confusion is None

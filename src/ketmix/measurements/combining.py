@@ -14,22 +14,30 @@ from ketmix.measurements.qiskit.readout import SITE_QUBITS
 from ketmix.measurements.tally import Tally, distinct_rows
 
 Run: TypeAlias = tuple[Tally, Apparatus]
-SAME_READOUT = 1e-3
-"""The p-value down to which two readout calibrations are taken to be of the same errors."""
+SAME = 1e-3
+"""The p-value down to which two runs, or two readout calibrations, are taken to agree."""
+TESTED = 2.0
+"""The least variance of a count that is compared: about five counts a run, as Cochran asks."""
 
 
 def added(*runs: Run) -> Run:
     (_, first), (_, second) = runs
     if first.dims != second.dims:
         raise ValueError(f"the runs have the subsystems {first.dims} and {second.dims}")
+    kinds = [(a.inputs, a.lossy, np.ravel(a.preparation or ()).tolist()) for a in (first, second)]
+    if kinds[0] != kinds[1]:
+        raise ValueError("the runs differ in what is prepared, in its error, or in being lossy")
     confusion, tallies = _shared_readout(first, second)
-    if not (first.local and second.local):
+    shapes = [[site.shape[-1] for site in each.effects] for each in (first, second)]
+    if shapes[0] != shapes[1] or (confusion is None and not (first.local and second.local)):
+        if first.inputs:
+            raise ValueError("the runs of a process must be prepared and measured site by site")
         runs = tuple(map(_on_one_site, runs))
     if confusion is None:
         runs = tuple((tally, apparatus.folded()) for tally, apparatus in runs)
     multinomial = all(tally.multinomial for tally, _ in runs)
     if not multinomial:
-        runs = tuple(map(_as_poisson, runs))
+        runs = tuple(map(as_poisson, runs))
     (one, first), (other, second) = runs
     if confusion is not None and first.sizes != second.sizes:
         raise ValueError("the runs have different numbers of outcomes, and the same readout error")
@@ -40,20 +48,43 @@ def added(*runs: Run) -> Run:
         np.vstack([one.outcomes, other.outcomes]),
         np.concatenate([one.counts, other.counts]),
     )
-    apparatus = Apparatus(
-        tuple(stacked([*a, *b]) for a, b in zip(first.effects, second.effects, strict=True)),
-        first.dims,
-        confusion,
-        tallies,
-        first.light if first.light == second.light else min(first.light, second.light)[:4],
-        _shared_plates(first, second),
+    apparatus = replace(
+        first,
+        effects=tuple(
+            stacked([*a, *b]) for a, b in zip(first.effects, second.effects, strict=True)
+        ),
+        confusion=confusion,
+        tallies=tallies,
+        light=first.light if first.light == second.light else min(first.light, second.light)[:4],
+        plates=_shared_plates(first, second),
     )
     merged, distinct = _distinct(tally, apparatus)
-    if multinomial:
+    if not multinomial:
+        tally = replace(tally, **_rates(one, other))
+        merged = replace(tally, settings=merged.settings)
+    # Settings stay apart where that keeps a rate, or a disagreement that the test of fit must see.
+    if (multinomial or _is_repeat(merged)) and _agreement(merged, len(one.rows)) >= SAME:
         return merged.merged(), distinct
-    tally = replace(tally, **_rates(one, other))
-    merged = replace(tally, settings=merged.settings)
-    return (merged.merged(), distinct) if _is_repeat(merged) else (tally, apparatus)
+    return tally, apparatus
+
+
+def _agreement(tally: Tally, split: int) -> float:
+    """The p-value of Pearson's test that the entries before and after `split` are of one state."""
+    from scipy.special import chdtrc
+
+    settings = distinct_rows(tally.settings)[1][tally.rows]
+    first, cells = distinct_rows(np.column_stack([settings, tally.outcomes]))
+    both, early = (
+        np.bincount(cells[:end], tally.counts[:end], len(first)) for end in (None, split)
+    )
+    groups = settings[first] * tally.multinomial
+    shares = (np.bincount(groups, early) / np.bincount(groups, both).clip(1e-300))[groups]
+    variances = both * shares * (1 - shares)
+    used = variances > TESTED
+    freedom = used.sum() - len(np.unique(groups[used]))
+    return float(
+        chdtrc(max(freedom, 1), ((early - both * shares)[used] ** 2 / variances[used]).sum())
+    )
 
 
 def _shared_readout(first: Apparatus, second: Apparatus) -> tuple[np.ndarray | None, ...]:
@@ -63,7 +94,7 @@ def _shared_readout(first: Apparatus, second: Apparatus) -> tuple[np.ndarray | N
         return first.confusion, one
     if one is None and other is None:
         return None, None
-    if one is None or other is None or readout.agreement(one, other) < SAME_READOUT:
+    if one is None or other is None or readout.agreement(one, other) < SAME:
         raise ValueError(
             "the runs' readout calibrations differ, or only one has any. Add the counts first "
             "and then give one calibration, or give each run its own with_readout_error"
@@ -91,7 +122,7 @@ def _on_one_site(run: Run) -> Run:
     )
 
 
-def _as_poisson(run: Run) -> Run:
+def as_poisson(run: Run) -> Run:
     """A setting with fixed shots is a run of Poisson counts, one for each of its outcomes."""
     tally, apparatus = run[0], run[1]
     if not tally.multinomial:
@@ -133,9 +164,9 @@ def _distinct(tally: Tally, apparatus: Apparatus) -> Run:
     """With each site's equal measurements as one."""
     plates, effects, settings, angles = apparatus.plates, [], [], []
     for site, measurements in enumerate(apparatus.effects):
-        first, where = distinct_rows(
-            (plates.angles[site] if plates else measurements).round(9) + 0.0
-        )
+        keys = measurements.reshape(len(measurements), -1)
+        keys = np.hstack([keys, plates.angles[site]]) if plates else keys
+        first, where = distinct_rows(keys.round(9) + 0.0)
         effects.append(measurements[first])
         settings.append(where[tally.settings[:, site]])
         angles += [plates.angles[site][first]] if plates else []
@@ -147,6 +178,8 @@ def _distinct(tally: Tally, apparatus: Apparatus) -> Run:
 
 
 def marginal(tally: Tally, apparatus: Apparatus, sites: tuple[int, ...]) -> Run:
+    if apparatus.inputs:
+        raise ValueError("these are the counts of a process, and a marginal is for a state")
     if not apparatus.local:
         raise ValueError(
             "the sites were measured or misread jointly, so a subsystem has no counts of its "

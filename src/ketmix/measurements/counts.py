@@ -10,27 +10,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ketmix.core import checks, linalg
+from ketmix.core.channel import Channel
 from ketmix.core.fields import Fields, close
 from ketmix.core.measurement import as_povm
 from ketmix.core.reading import Reading
 from ketmix.core.records import Record, Recordable
 from ketmix.core.states import MatrixLike, StateLike, as_density
-from ketmix.measurements import combining, labels, pennylane
+from ketmix.measurements import combining, labels, pennylane, preparations
 from ketmix.measurements.apparatus import Apparatus, distinct_by_site, kron_each
 from ketmix.measurements.qiskit import data as qiskit_data
 from ketmix.measurements.qiskit import samples
 from ketmix.measurements.tally import Tally
 
 MAX_DIM = 256
+PAULI = labels.PAULI | {"I": labels.UNMEASURED}
 Row: TypeAlias = Mapping[str, float] | ArrayLike
 """One setting's counts: by outcome, or all of them in order."""
 
 
+def _system(dims: Sequence[int]) -> str:
+    n = len(dims)
+    return f"{n} qubit{'s' * (n > 1)}" if set(dims) == {2} else f"dimension {math.prod(dims)}"
+
+
 def check_size(dims: Sequence[int]) -> None:
-    if (dim := math.prod(dims)) > MAX_DIM:
-        size = f"{len(dims)} qubits" if set(dims) == {2} else f"dimension {dim}"
+    if math.prod(dims) > MAX_DIM:
         raise checks.TooLargeError(
-            f"the data has {size}; the limit is 8 qubits, or dimension {MAX_DIM}"
+            f"the data has {_system(dims)}; the limit is 8 qubits, or dimension {MAX_DIM}, which "
+            "for a process counts the input too"
         )
 
 
@@ -112,8 +119,11 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         return self.tally.table(sizes)
 
     def __repr__(self) -> str:
-        n, tally = len(self.dims), self.tally
-        system = f"{n} qubit{'s' * (n > 1)}" if set(self.dims) == {2} else f"dimension {self.dim}"
+        tally, inputs = self.tally, self.apparatus.inputs
+        system = _system(self.dims[inputs:])
+        if inputs:
+            kind = "lossy process" if self.apparatus.lossy else "process"
+            system = f"a {kind} from {_system(self.dims[:inputs])} to {system}"
         model = "multinomial" if tally.multinomial else "Poisson"
         run = int(np.count_nonzero(tally.shots if tally.exposure is None else tally.exposure))
         return f"{self.total:,.0f} {model} counts in {run} setting{'s' * (run != 1)}, {system}"
@@ -152,7 +162,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         >>> km.Counts.from_pauli({"ZI": {"00": 4, "01": 5, "10": 1}}).counts
         array([[9., 0., 1., 0.]])
         """
-        return Counts.from_bases(table, labels.PAULI | {"I": labels.UNMEASURED})
+        return Counts.from_bases(table, PAULI)
 
     @staticmethod
     def from_bases(
@@ -169,17 +179,32 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         (3, 3)
         """
         checks.instance("table", table, Mapping, "a mapping from settings to counts")
-        povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
-        named = labels.split_settings(list(table), povms)
-        settings, apparatus = Apparatus.named(named, povms)
-        check_size(apparatus.dims)
-        idle = {name for name, povm in povms.items() if not povm[1:].any()}
-        outcomes = labels.Outcomes(apparatus.sizes)
-        entries = [
-            outcomes.entries(f"table[{key!r}]", row, [name not in idle for name in setting])
-            for (key, row), setting in zip(table.items(), named, strict=True)
-        ]
-        return Counts(_multinomial(settings, entries), apparatus)
+        tally, apparatus = _in_bases(list(table.items()), bases)
+        return Counts(tally.merged(), apparatus)
+
+    @staticmethod
+    def from_preparations(
+        table: Mapping[Any, Mapping[Any, Row]],
+        states: Mapping[str, StateLike] | None = None,
+        *,
+        bases: Mapping[str, MatrixLike] | None = None,
+        lossy: bool | None = None,
+    ) -> "Counts":
+        """A process's counts: for each preparation, a table as `from_pauli` takes it.
+
+        A preparation has one of 0 1 + - r l for each site, with r = |0> + i|1>, or names in
+        `states`. With `bases` the tables are as `from_bases` takes them. If `lossy`, each setting
+        had the same number of inputs, so that its total shows how many got through.
+
+        >>> km.Counts.from_preparations({"0+": {"XZ": {"00": 480, "11": 520}}})
+        1,000 multinomial counts in 1 setting, a process from 2 qubits to 2 qubits
+        """
+        checks.instance("table", table, Mapping, "a mapping from preparations to tables")
+        for name, part in table.items():
+            checks.instance(f"table[{name!r}]", part, Mapping, "a mapping from settings to counts")
+        names = [name for name, part in table.items() for _ in part]
+        run = _in_bases([pair for part in table.values() for pair in part.items()], bases or PAULI)
+        return Counts(*preparations.with_loss(preparations.prepared(run, names, states), lossy))
 
     @staticmethod
     def from_povms(
@@ -213,12 +238,19 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         accidentals: ArrayLike = 0.0,
         circular: str | None = None,
         dims: Sequence[int] | None = None,
+        *,
+        prepared: Sequence[str] | None = None,
+        states: Mapping[str, StateLike] | None = None,
+        lossy: bool = True,
     ) -> "Counts":
         """From Poisson counts with an unknown rate, one for each projector.
 
         A projector is a label of the letters H, V, D, A, R and L, a ket, or a positive matrix of
         trace one. Its expected count is rate * time * efficiency * tr(projector rho) + accidentals.
         R and L need `circular`: "R=H+iV" or "R=H-iV".
+
+        For a process, `prepared` has each row's preparation, in those letters or as for
+        `from_preparations`. Unless `lossy` is false, it may lose some inputs more than others.
 
         >>> km.Counts.from_projectors(["HH", "HV", "DD"], [980, 21, 1003], times=[1, 1, 2])
         2,004 Poisson counts in 3 settings, 2 qubits
@@ -237,12 +269,18 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         if len(names := [p for p in projectors if isinstance(p, str)]) == size:
             kets = labels.polarisations(names, circular)
             light = "HVDA" + labels.CIRCULAR.get(circular or "", "")
-            return product_projectors(linalg.projectors(kets), *numbers, light)
-        effects = [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
-        apparatus = Apparatus.of([effects], dims)
-        if factors := _factors(apparatus):
-            return product_projectors(factors, *numbers)
-        return Counts(Tally.poisson(np.arange(size)[:, None], *numbers), apparatus)
+            tally, apparatus = product_projectors(linalg.projectors(kets), *numbers, light)
+        else:
+            effects = [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
+            tally = Tally.poisson(np.arange(size)[:, None], *numbers)
+            if factors := _factors(apparatus := Apparatus.of([effects], dims)):
+                tally, apparatus = product_projectors(factors, *numbers)
+        if prepared is None:
+            return Counts(tally.merged(), apparatus)
+        if len(prepared) != size:
+            raise ValueError(f"there are {len(prepared)} preparations for {size} projectors")
+        states = preparations.polarised(prepared, circular) if states is None else states
+        return Counts(*preparations.prepared((tally, apparatus), prepared, states, lossy))
 
     @staticmethod
     def from_qiskit(
@@ -251,7 +289,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         *,
         circuits: Sequence[object] | None = None,
     ) -> "Counts":
-        """From a qiskit-experiments `StateTomography`: its `ExperimentData`, or its `.data()`.
+        """From a qiskit-experiments tomography of a state or a process: its data, or `.data()`.
 
         The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is Qiskit's
         highest qubit. `condition` gives a conditional experiment's heralding bits, such as "1".
@@ -268,7 +306,12 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
                 raise ValueError("condition is for qiskit-experiments' data; this is none")
             return _from_samples(samples.parse(experiment_data, circuits))
         run = qiskit_data.parse(experiment_data, condition)
-        counts = replace(Counts.from_bases(run.table, run.bases), reading=run.reading)
+        if run.states is None:
+            counts = Counts.from_bases(run.table, run.bases)
+        else:
+            lossy = condition is not None
+            counts = Counts.from_preparations(run.table, run.states, bases=run.bases, lossy=lossy)
+        counts = replace(counts, reading=run.reading)
         if run.tallies is not None:
             return counts.with_readout_calibration(run.tallies)
         return counts if run.confusion is None else counts.with_readout_error(run.confusion)
@@ -322,6 +365,20 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         stack = counts.reshape(-1, *counts.shape[-2:])
         return replace(self, apparatus=self.apparatus.misreading(counts / shots, stack))
 
+    def with_preparation_error(
+        self, error: float | Channel | Sequence[float | Channel]
+    ) -> "Counts":
+        """A process's counts, with errors of the preparations in the likelihood, as exactly known.
+
+        A number is the probability that a site starts in the wrong state, and so is prepared in the
+        orthogonal one. A `Channel` acts on a site once it is prepared. Give one for all sites, or
+        a list. A readout calibration includes this error, which is then not counted twice.
+
+        >>> km.Counts.from_preparations({"0": {"Z": [98, 2]}}).with_preparation_error(0.01).total
+        100.0
+        """
+        return replace(self, apparatus=preparations.misprepared(self.apparatus, error))
+
     def to_record(self) -> dict[str, Any]:
         return {"tally": self.tally, "apparatus": self.apparatus, "reading": self.reading}
 
@@ -335,7 +392,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
             and (tally.outcomes < limits[1]).all(),
             "a setting or an outcome is not one of the apparatus's",
         )
-        for site in apparatus.effects if tally.multinomial else ():
+        for site in apparatus.effects[apparatus.prepared_sites :] if tally.multinomial else ():
             fields.require(
                 close(site.sum(axis=1), np.eye(site.shape[-1])),
                 "a setting's effects do not add up to the identity",
@@ -349,13 +406,13 @@ def product_projectors(
     exposure: np.ndarray,
     background: np.ndarray,
     light: str = "",
-) -> Counts:
-    """Poisson counts for products of (rows, sites, d, d) `effects`, or of a list by site."""
+) -> combining.Run:
+    """A Poisson setting for each row of (rows, sites, d, d) `effects`, or of a list by site."""
     settings, sites = distinct_by_site(
         effects if isinstance(effects, list) else effects.swapaxes(0, 1)
     )
     apparatus = replace(Apparatus.of([site[:, None] for site in sites]), light=light)
-    return Counts(Tally.poisson(settings, counts, exposure, background).merged(), apparatus)
+    return Tally.poisson(settings, counts, exposure, background), apparatus
 
 
 def _factors(apparatus: Apparatus) -> list[np.ndarray] | None:
@@ -366,11 +423,29 @@ def _factors(apparatus: Apparatus) -> list[np.ndarray] | None:
     return [part[:, 0] for part in parts] if product else None
 
 
+def _in_bases(rows: list[tuple[Any, Row]], bases: Mapping[str, Any]) -> combining.Run:
+    """With a setting for each of `rows`, even where they are equal."""
+    povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
+    named = labels.split_settings([key for key, _ in rows], povms)
+    settings, apparatus = Apparatus.named(named, povms)
+    check_size(apparatus.dims)
+    idle = {name for name, povm in povms.items() if not povm[1:].any()}
+    outcomes = labels.Outcomes(apparatus.sizes)
+    entries = [
+        outcomes.entries(f"table[{key!r}]", row, [name not in idle for name in setting])
+        for (key, row), setting in zip(rows, named, strict=True)
+    ]
+    return _multinomial(settings, entries), apparatus
+
+
 def _from_samples(run: samples.Samples) -> Counts:
     names = set().union(*run.settings)
     povms = {name: as_povm(name, labels.named_basis(name)) for name in names}
     settings, apparatus = Apparatus.named(run.settings, povms)
-    counts = Counts(_multinomial(settings, run.entries), apparatus, run.reading)
+    tally = _multinomial(settings, run.entries)
+    if run.preparations:
+        tally, apparatus = preparations.prepared((tally, apparatus), run.preparations, None)
+    counts = Counts(tally.merged(), apparatus, run.reading)
     return counts if run.tallies is None else counts.with_readout_calibration(run.tallies)
 
 
@@ -382,10 +457,14 @@ def _multinomial(settings: np.ndarray, entries: list[tuple[np.ndarray, np.ndarra
     """From each setting's (k, sites) outcomes and their k counts."""
     outcomes, counts = map(np.concatenate, zip(*entries, strict=True))
     rows = np.repeat(np.arange(len(entries)), [len(values) for _, values in entries])
-    tally = Tally(settings, rows, outcomes, counts)
-    if _are_probabilities(counts, tally.shots):
+    return counted_shots(Tally(settings, rows, outcomes, counts))
+
+
+def counted_shots(tally: Tally) -> Tally:
+    """Refuse fixed shots that are probabilities."""
+    if _are_probabilities(tally.counts, tally.shots):
         raise ValueError(
             "each setting's numbers add up to one, so they are probabilities. Error bars need "
             "counts: multiply them by the shots"
         )
-    return tally.merged()
+    return tally

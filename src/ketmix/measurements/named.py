@@ -10,6 +10,7 @@ from ketmix.core import checks
 from ketmix.core.linalg import dagger, factorize, normalize, trace
 from ketmix.core.states import MatrixLike, StateLike, as_state, plain
 from ketmix.measurements import paulis
+from ketmix.measurements.labels import Outcomes
 
 BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
 TARGET_NAMES = ("ghz", "w", *BELL)
@@ -47,6 +48,8 @@ def as_target(value: Any, dims: tuple[int, ...]) -> np.ndarray:
     d = math.prod(dims)
     if isinstance(value, str) and value.lower() in TARGET_NAMES:
         return _named(value.lower(), dims)
+    if isinstance(value, str) and value.isdecimal():
+        return np.eye(d)[Outcomes(dims).index(value)] + 0j
     if isinstance(value, str) and set(value) - PAULI_TEXT:
         raise ValueError(
             f"target was {value!r}; it must be a state, one of {', '.join(TARGET_NAMES)}, "

@@ -14,6 +14,7 @@ LETTERS = "IXYZ"
 _TERM = re.compile(
     r"(?P<sign>[+-]?)\s*(?:(?P<size>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*\*?\s*)?"
     r"(?:(?P<sparse>[IXYZ]\d+(?:[\s*]*[IXYZ]\d+)*)|(?P<dense>[IXYZ]+))?\s*"
+    r"(?:/\s*(?P<over>[1-9]\d*\.?\d*)\s*)?"
 )
 _DIVIDED = re.compile(r"\((.*)\)\s*/\s*([1-9]\d*\.?\d*)", re.DOTALL)
 
@@ -66,7 +67,9 @@ def _parse(name: str, given: str, n: int) -> list[tuple[str, float]]:
                 f"there are {n}, or letters with different sites, such as 'Z{n - 1}', and a sign "
                 "between terms"
             )
-        found.append((row, float(term["sign"] + (term["size"] or "1")) / scale))
+        found.append(
+            (row, float(term["sign"] + (term["size"] or "1")) / float(term["over"] or 1) / scale)
+        )
         start = term.end()
     return found
 

@@ -52,14 +52,19 @@ def setting_names(apparatus: Apparatus, settings: np.ndarray) -> list[str]:
 
 
 def _names(apparatus: Apparatus, site: int) -> list[str]:
-    if apparatus.plates:
+    prepared = site < apparatus.prepared_sites
+    if apparatus.plates and not prepared:
         return [f"{hwp:g}/{qwp:g}" for hwp, qwp in apparatus.plates.angles[site]]
     first = apparatus.effects[site][:, 0]
     if first.shape[-1] != 2:
         return [""] * len(first)
     known = projectors(labels.POLARISATIONS)
     letters = "Z X Y " if apparatus.sizes[site] > 1 else (apparatus.light or "HVDARL").ljust(6)
-    matches = abs(first[:, None] - known).max(axis=(2, 3)) < 1e-5
+    if prepared:
+        first, letters = first.mT / 2, letters if apparatus.light else "01+-rl"
+    matches = abs(first[:, None] - known).max(axis=(2, 3)) < (
+        0.1 if prepared and apparatus.preparation else 1e-5
+    )
     names = [letters[row.argmax()].strip() * bool(row.any()) for row in matches]
     return [
         name or "I" * bool(whole) for name, whole in zip(names, trace(first) > 1.99, strict=True)

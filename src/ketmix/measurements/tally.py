@@ -50,6 +50,13 @@ class Tally(Recordable, kind="tally", version=2, upgrades=[_as_one_run]):
         rows = np.arange(len(counts))
         return cls(settings, rows, np.zeros(settings.shape, np.uint8), counts, exposure, background)
 
+    @classmethod
+    def dense(cls, settings: np.ndarray, table: np.ndarray, sizes: tuple[int, ...]) -> Self:
+        """The inverse of `table`."""
+        rows, *outcomes = np.nonzero(table.reshape(len(table), *sizes))
+        digits = np.transpose(outcomes).astype(np.min_scalar_type(max(sizes)))
+        return cls(settings, rows, digits, table[table > 0])
+
     @property
     def multinomial(self) -> bool:
         return self.exposure is None

@@ -1,7 +1,7 @@
 """A plan as a table of counts with the counts left out."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -24,9 +24,20 @@ def is_blank(text: str) -> bool:
     return mark.startswith(MARK) and blanks > 0 and unfilled
 
 
-def _text(note: str, given: list[str], blanks: list[str], rows: Iterable[list[str]]) -> str:
+def _text(
+    note: str, preparations: list[str], given: list[str], blanks: list[str], rows: list[list[str]]
+) -> str:
+    """Each setting has equally many `rows`. The brackets keep a spreadsheet from taking +0 as 0."""
+    if preparations:
+        each = len(rows) // len(preparations)
+        rows = [[f"|{preparations[index // each]}>", *row] for index, row in enumerate(rows)]
+        given = ["preparation", *given]
     lines = [f"{MARK} {note}", ",".join(given + blanks)]
     return "\n".join([*lines, *(",".join(row) + "," * len(blanks) for row in rows), ""])
+
+
+def _decimal(angle: float) -> str:
+    return f"{angle:.3f}".rstrip("0").rstrip(".")
 
 
 def _outcomes(sizes: list[int]) -> list[str]:
@@ -34,14 +45,19 @@ def _outcomes(sizes: list[int]) -> list[str]:
     return ["n" + "".join(map(str, outcome)) for outcome in np.ndindex(*sizes)]
 
 
-def by_name(settings: Settings, shots: np.ndarray, bases: Mapping[str, np.ndarray]) -> str:
+def by_name(
+    settings: Settings, preparations: list[str], shots: np.ndarray, bases: Mapping[str, np.ndarray]
+) -> str:
     outcomes = _outcomes([len(bases[name]) for name in settings[0]])
     rows = ([label(setting), str(n)] for setting, n in zip(settings, shots, strict=True))
-    return _text("Fill in every count.", ["basis", "planned shots"], outcomes, rows)
+    return _text(
+        "Fill in every count.", preparations, ["basis", "planned shots"], outcomes, list(rows)
+    )
 
 
 def by_angle(
     settings: Settings,
+    preparations: list[str],
     shots: np.ndarray,
     bases: Mapping[str, np.ndarray],
     order: str,
@@ -53,22 +69,25 @@ def by_angle(
     if any(len(basis) != 2 for basis in bases.values()):
         raise ValueError("wave plates measure qubits, and this plan has qudits")
     n, single = len(settings[0]), checks.integer("detectors", detectors, 1, 2) == 1
-    angles = {}
-    for name, basis in bases.items():
-        (hwp, qwp), other = plate_angles(basis.T, order)
-        # If the light meets it last, turning the half-wave plate alone swaps the ports.
-        pairs = [(hwp, qwp), ((hwp + 45) % 90, qwp) if order == "qwp-hwp" else other]
-        angles[name] = [
-            ",".join(f"{angle:.3f}".rstrip("0").rstrip(".") for angle in pair) for pair in pairs
-        ]
+    angles = {
+        name: [",".join(map(_decimal, pair)) for pair in plate_angles(basis.T, order)]
+        for name, basis in bases.items()
+    }
     ports = list(np.ndindex(*[1 + single] * n))
     rows = (
-        [*(angles[name][port] for name, port in zip(setting, each, strict=True)), f"{time:.4g}"]
+        [
+            *(angles[name][port] for name, port in zip(setting, each, strict=True)),
+            f"{time:.2f}" if time > 0.9 else f"{time:.3g}",
+        ]
         for setting, time in zip(settings, times, strict=True)
         for each in ports
     )
     plates = [f"{plate}{site + 1} (deg)" for site in range(n) for plate in ("HWP", "QWP")]
-    note = f"Fill in every count and correct the times. Order of the plates: {order}"
+    note = f"Order of the plates: {order}. Fill in every count and correct the times."
     return _text(
-        note, [*plates, "integration time (s)"], ["counts"] if single else _outcomes([2] * n), rows
+        note,
+        preparations,
+        [*plates, "integration time (s)"],
+        ["counts"] if single else _outcomes([2] * n),
+        list(rows),
     )

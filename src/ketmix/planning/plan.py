@@ -2,37 +2,42 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.arrays import serial_blas
+from ketmix.core.channel import Channel
 from ketmix.core.checks import Seed
 from ketmix.core.linalg import projectors
 from ketmix.core.origin import seeded
 from ketmix.core.states import StateLike, as_density, as_state
 from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.gates import GateLike, as_gate
 from ketmix.measurements.named import TargetLike, target_factors
 from ketmix.planning import settings as choices
 from ketmix.planning.result import Plan
 from ketmix.planning.shares import MAX_SHOTS, Forecast, shots_for, whole
 from ketmix.tomography import functions
-from ketmix.tomography.grid import Grid
 from ketmix.tomography.intervals.method import Intervals
 from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.processes.functions import choi_kets, transfer_matrices
+from ketmix.tomography.processes.result import Process
 
 FIRST_TRY = 1000
 """Shots a setting, at which the search for a given `std` starts."""
 
 
 def plan(
-    guess: Posterior | StateLike,
+    guess: Posterior | StateLike | Process | Channel,
     shots: int | None = None,
     *,
-    target: TargetLike | None = None,
+    target: TargetLike | GateLike | None = None,
     std: float | None = None,
     dims: Sequence[int] | None = None,
+    preparations: str | None = None,
     rng: Seed = 0,
 ) -> Plan:
     """Which settings to measure, and how often: with `shots` in all, or as many as reach `std`.
@@ -42,6 +47,8 @@ def plan(
     element of its matrix. A wrong `guess` costs precision, but every interval still holds.
 
     dims: the subsystems of a guess that is a state. By default they are qubits, or one qudit.
+    preparations: for a guess that is a `Process` or a `Channel` on qubits, those that each qubit
+        may have. By default they are all six, "01+-rl". The matrix is then the transfer matrix.
 
     >>> guess = 0.95 * np.outer(*[km.sources.ghz(3)] * 2) + 0.05 * np.eye(8) / 8
     >>> plan = km.plan(guess, target="ghz", std=0.005)
@@ -51,22 +58,29 @@ def plan(
     if (shots is None) == (std is None):
         raise ValueError("give either shots, the number in all, or std, the error to reach")
     generator, origin = seeded("plan", rng)
-    state, sizes = guessed(guess, dims)
-    wanted = None if target is None else target_factors(target, sizes)
+    state, sizes, inputs = guessed(guess, dims)
+    if preparations is not None and not inputs:
+        raise ValueError("preparations are for a process; give the guess as a Channel")
+    wanted = None
+    if target is not None and inputs:
+        wanted = choi_kets(as_gate(target, 2**inputs, len(state) // 2**inputs).kraus)
+    elif target is not None:
+        wanted = target_factors(target, sizes)
     with serial_blas(len(state) <= 32):
+        adapt = wanted is None and not inputs
         chosen = (
-            choices.adapted(state, sizes, generator) if wanted is None else choices.standard(sizes)
+            choices.adapted(state, sizes, generator) if adapt else choices.standard(sizes[inputs:])
         )
-        first = {"0" * len(sizes): 1}
-        template = Counts.from_bases(dict.fromkeys(chosen.shares, first), chosen.bases)
-        forecast = Forecast(Grid.of(template), state)
+        prepared = choices.preparations(preparations, inputs)
+        forecast = Forecast.of(chosen, prepared, state)
         count = forecast.count
 
         @cache
         def shares(decade: int) -> np.ndarray:
             """They change with the total only where counts are few."""
             if wanted is None:
-                return np.array(list(chosen.shares.values())) / chosen.shares.total()
+                weights = np.tile(list(chosen.shares.values()), len(prepared or "."))
+                return weights / weights.sum()
             slope = functions.fidelity(wanted, state[None])[1][0]
             pure = len(wanted) == 1
             return forecast.shares(projectors(wanted[0]) if pure else slope, max(10**decade, count))
@@ -89,7 +103,8 @@ def plan(
             equal = _spread(forecast, np.full(count, total / count), wanted)
         numbers = allotted(total)
         return Plan(
-            list(chosen.shares),
+            list(chosen.shares) * len(prepared or "."),
+            [name for name in prepared for _ in chosen.shares],
             numbers,
             chosen.bases,
             "largest element" if wanted is None else "fidelity",
@@ -100,23 +115,35 @@ def plan(
         )
 
 
-def guessed(
-    guess: Posterior | StateLike, dims: Sequence[int] | None
-) -> tuple[np.ndarray, tuple[int, ...]]:
+def guessed(guess: Any, dims: Sequence[int] | None) -> tuple[np.ndarray, tuple[int, ...], int]:
+    """The state, its subsystems, and for a process how many of those are its input."""
+    if isinstance(guess, Process | Channel):
+        if dims is not None or (isinstance(guess, Process) and guess.lossy):
+            raise ValueError("a plan is for a process on qubits that loses nothing")
+        channel = guess.mean if isinstance(guess, Process) else guess
+        outputs, inputs = (checks.qubits("the process", size) for size in channel.shape[1:])
+        check_size(sizes := (2,) * (inputs + outputs))
+        return channel.choi() / 2**inputs, sizes, inputs
     if isinstance(guess, Posterior):
         if dims is not None and tuple(dims) != guess.dims:
             raise ValueError(f"dims was {dims}; the posterior has {guess.dims}")
-        return guess.mean, guess.dims
-    if isinstance(guess, Counts):
-        raise ValueError("guess was a Counts; give its posterior, km.estimate(counts)")
+        return guess.mean, guess.dims, 0
+    if isinstance(guess, Counts | str):
+        raise ValueError(
+            f"guess was {guess!r}; it must be an estimate, a state such as km.sources.ghz(3), or a "
+            "Channel"
+        )
     state = as_state("guess", guess)
     check_size(sizes := checks.subsystems(dims, len(state)))
-    return as_density("guess", state), sizes
+    return as_density("guess", state), sizes, 0
 
 
 def _spread(forecast: Forecast, shots: np.ndarray, target: np.ndarray | None) -> float:
     """What `estimate` would quote, were the counts their means. `target` is a state's factors."""
     intervals = Intervals(forecast.grid(shots))
+    if target is None and (inputs := forecast.template.inputs.bit_length() - 1):
+        view = partial(transfer_matrices, inputs, len(forecast.template.dims) - inputs)
+        return float(intervals.errors(forecast.state, view).max())
     if target is None:
         return float(intervals.element_errors(forecast.state).view(float).max())
     return intervals.fidelity(target).std

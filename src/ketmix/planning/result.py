@@ -24,19 +24,21 @@ SHOWN = 8
 class Plan(Result, Recordable, kind="plan"):
     """Settings to measure. `shots` and `bases` are as `Counts.from_bases` takes them.
 
-    settings, numbers: each setting's name for each site, and its shots.
+    settings, preparations, numbers: each setting's name for each site, what a process is given
+        first, and its shots.
     bases: the unitary of each name, whose columns are the outcomes. A name such as t54.736p135.000
         gives the polar and azimuthal angles of outcome 0 on the Bloch sphere, in degrees.
     figure, std: what is to be estimated, and its error from this run alone, if the guess is right.
     equal_std: the same with equal shares of the shots.
-    perfect: whether the guess was a pure state.
+    perfect: whether the guess was a pure state or a unitary.
 
     >>> plan = km.plan([1, 0], 300)
     >>> plan.shots
-    {'X': 50, 'Y': 50, 'Z': 200}
+    {'X': 75, 'Y': 75, 'Z': 150}
     """
 
     settings: list[tuple[str, ...]]
+    preparations: list[str]
     numbers: np.ndarray
     bases: dict[str, np.ndarray]
     figure: str
@@ -46,11 +48,25 @@ class Plan(Result, Recordable, kind="plan"):
     origin: Origin | None = field(default=None, kw_only=True)
 
     @property
-    def shots(self) -> dict[Any, int]:
-        """By setting: a string if each site's name is one letter, and otherwise a tuple."""
+    def shots(self) -> dict[Any, Any]:
+        """By setting: a string if each site's name is one letter, and otherwise a tuple.
+
+        A process has such a mapping for each preparation, as `Counts.from_preparations` takes them.
+        """
         letters = max(map(len, self.bases)) == 1
         keys = ["".join(names) if letters else names for names in self.settings]
-        return dict(zip(keys, self.numbers.tolist(), strict=True))
+        pairs = list(zip(keys, self.numbers.tolist(), strict=True))
+        nested: dict[Any, Any] = {}
+        for name, (key, shots) in zip(self.preparations, pairs, strict=False):
+            nested.setdefault(name, {})[key] = shots
+        return nested or dict(pairs)
+
+    @property
+    def _labels(self) -> list[str]:
+        firsts = [f"|{name}> " for name in self.preparations] or [""] * len(self.settings)
+        return [
+            first + blank.label(names) for first, names in zip(firsts, self.settings, strict=True)
+        ]
 
     @property
     def total(self) -> int:
@@ -63,19 +79,22 @@ class Plan(Result, Recordable, kind="plan"):
         rate: with plates, the counts a second over a whole basis. It sets the column of times.
         detectors: with plates, 1 on the polariser's H port of each photon, or 2 on both ports.
         """
-        if plates is None:
-            return blank.by_name(self.settings, self.numbers, self.bases)
-        return blank.by_angle(self.settings, self.numbers, self.bases, plates, rate, detectors)
+        given = self.settings, self.preparations, self.numbers, self.bases
+        return (
+            blank.by_name(*given)
+            if plates is None
+            else blank.by_angle(*given, plates, rate, detectors)
+        )
 
     def circuits(
         self, circuit: QuantumCircuit | None = None, *, calibrate: bool = False
     ) -> list[QuantumCircuit]:
-        """`circuit` followed by each setting's rotations and measurements, in rz, sx and x gates.
+        """`circuit` with each setting's preparation and measurement, in rz, sx and x gates.
 
         Transpile it first, and not afterwards: its layout is followed. `Counts.from_qiskit` reads
         the results. `calibrate` adds two circuits at the end, which measure the readout error.
         """
-        return measuring(circuit, self.settings, self.bases, calibrate)
+        return measuring(circuit, self.settings, self.bases, calibrate, self.preparations)
 
     def pubs(
         self, circuit: QuantumCircuit | None = None, *, calibration_shots: int = 0
@@ -94,7 +113,8 @@ class Plan(Result, Recordable, kind="plan"):
     def rows(self) -> list[tuple[str, str]]:
         order = np.argsort(-self.numbers, kind="stable")
         shown = order[: SHOWN + (len(order) == SHOWN + 1)]
-        rows = [(blank.label(self.settings[s]), f"{self.numbers[s]:,}") for s in shown]
+        names = self._labels
+        rows = [(names[s], f"{self.numbers[s]:,}") for s in shown]
         if rest := self.numbers[order[len(shown) :]].tolist():
             span = " to ".join(dict.fromkeys(f"{n:,}" for n in (rest[-1], rest[0])))
             rows.append((f"{len(rest):,} others", f"{span} each"))
@@ -104,17 +124,19 @@ class Plan(Result, Recordable, kind="plan"):
 
     def notes(self) -> list[str]:
         note = (
-            "The guess is a pure state. A real one is noisier and needs more shots, so guess with "
+            "The guess has no noise. A real run has, and needs more shots, so guess with "
             "the noise that you expect (--noise), or from a short first run."
         )
         return [note] * self.perfect
 
     def figures(self) -> dict[str, Any]:
-        shots = dict(zip(map(blank.label, self.settings), self.numbers.tolist(), strict=True))
+        shots = dict(zip(self._labels, self.numbers.tolist(), strict=True))
         return {**attributes(self, "figure std equal_std total"), "shots": shots}
 
     def to_record(self) -> dict[str, Any]:
-        return attributes(self, "settings numbers bases figure std equal_std perfect origin")
+        return attributes(
+            self, "settings preparations numbers bases figure std equal_std perfect origin"
+        )
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
@@ -127,6 +149,7 @@ class Plan(Result, Recordable, kind="plan"):
         )
         return cls(
             settings,
+            list(fields.each("preparations", Fields.text)),
             fields.reals("numbers", [len(settings)], 1),
             bases,
             fields.text("figure"),

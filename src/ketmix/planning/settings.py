@@ -12,11 +12,13 @@ from ketmix.core.linalg import (
     eigh_descending,
     haar_isometries,
     normalize,
+    pack,
     partial_trace,
     projectors,
 )
 from ketmix.measurements import labels
 from ketmix.measurements.designs import mutually_unbiased_bases
+from ketmix.measurements.preparations import STATES
 
 NEARLY_PURE = 0.99
 """Below this leading eigenvalue orthogonal bases gain nothing (benchmarks/experiment.py)."""
@@ -58,13 +60,25 @@ def standard(dims: tuple[int, ...]) -> Settings:
     return _products([_complete(d) for d in dims])
 
 
+def preparations(letters: str | None, qubits: int) -> list[str]:
+    """Every product of `letters`; none for a state, which has no input."""
+    letters = "".join(STATES) if letters is None else letters
+    kets = np.array([STATES[letter] for letter in letters if letter in STATES]).reshape(-1, 2)
+    if len(kets) != len(set(letters)) or np.linalg.matrix_rank(pack(projectors(kets))) < 4:
+        raise ValueError(
+            f"preparations was {letters!r}; it must have four or more of 01+-rl, each once, with "
+            "one from every axis"
+        )
+    return list(map("".join, itertools.product(letters, repeat=qubits))) if qubits else []
+
+
 def adapted(state: np.ndarray, dims: tuple[int, ...], rng: np.random.Generator) -> Settings:
     """Settings that learn `state` itself.
 
     A small eigenvalue is known to 1 / N, in place of 1 / sqrt(N), only from outcomes that it alone
     can give. So the standard settings are turned to each site's eigenbasis (Mahler et al.,
     arXiv:1303.0436). As many again have one outcome that is orthogonal to the leading eigenvector,
-    and are otherwise random (Struchalin et al., arXiv:1804.05226).
+    and are otherwise random (Struchalin et al., arXiv:1804.05226). A qubit has one such basis.
     """
     frames = [eigh_descending(partial_trace(state, dims, [s]))[1] for s in range(len(dims))]
     turned = _products([frame @ _complete(len(frame)) for frame in frames])
@@ -72,7 +86,7 @@ def adapted(state: np.ndarray, dims: tuple[int, ...], rng: np.random.Generator) 
     if values[0] < NEARLY_PURE:
         return turned
     shares, bases = turned.shares.copy(), dict(turned.bases)
-    for index in range(len(turned.shares)):
+    for index in range(len(turned.shares) if dims != (2,) else 1):
         last, rest = index % len(dims), vectors[:, 0].reshape(dims)
         chosen = [haar_isometries(rng, d, d) for d in dims]
         for site in reversed(range(len(dims))):

@@ -9,11 +9,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.arrays import Device
+from ketmix.core.linalg import projectors
+from ketmix.measurements.apparatus import Apparatus
+from ketmix.measurements.counts import Counts
+from ketmix.measurements.preparations import prepared
+from ketmix.measurements.tally import Tally
+from ketmix.planning.settings import Settings
 from ketmix.tomography.grid import Grid
 from ketmix.tomography.intervals.linear import LinearModel
 from ketmix.tomography.likelihood import Likelihood
@@ -33,6 +40,16 @@ class Forecast:
 
     template: Grid
     state: np.ndarray
+
+    @classmethod
+    def of(cls, settings: Settings, preparations: list[str], state: np.ndarray) -> Self:
+        """Each of the `settings`, after each of any `preparations`."""
+        povms = {name: projectors(basis.T) for name, basis in settings.bases.items()}
+        picks, apparatus = Apparatus.named(list(settings.shares), povms)
+        names = [name for name in preparations for _ in picks]
+        picks = np.tile(picks, (len(preparations) or 1, 1))
+        run = Tally(picks, np.arange(len(picks)), 0 * picks, np.ones(len(picks))), apparatus
+        return cls(Grid.of(Counts(*(prepared(run, names, None) if names else run))), state)
 
     @property
     def count(self) -> int:
@@ -79,20 +96,16 @@ def whole(shares: np.ndarray, total: int) -> np.ndarray:
 
 
 def shots_for(std: float, spread: Callable[[int], float], least: int, start: int) -> int:
-    """About the fewest shots whose `spread` is at most `std`, by the secant of logarithms."""
-    total, found, power = start, spread(start), 0.5
-    for _ in range(12):
-        if 0.995 * std <= found <= std or (total == least and found <= std):
-            break
-        wanted = total * np.clip((found / (0.9975 * std)) ** (1 / power), 1e-3, 1e4)
-        if wanted > MAX_SHOTS:
+    """To 1%, the fewest shots whose `spread` is at most `std`: by 1 / sqrt(N), then bisection."""
+    short, enough, total = least - 1, math.inf, start
+    while enough > max(1.01 * short, short + 1):
+        if total > MAX_SHOTS:
             raise checks.TooLargeError(f"std was {std:g}, which needs over {MAX_SHOTS:g} shots")
-        step = max(math.ceil(wanted), least)
-        if step == total:
-            break
-        then = spread(step)
-        power = float(np.clip(np.log(found / then) / np.log(step / total), 0.4, 1))
-        total, found = step, then
-    while found > std and total < MAX_SHOTS:
-        found = spread(total := math.ceil(total * max((found / std) ** 2, 1.01)))
-    return total
+        ratio = spread(total) / std
+        if 0.995 <= ratio <= 1:
+            return total
+        short, enough = (total, enough) if ratio > 1 else (short, total)
+        total = math.ceil(total * (ratio / 0.9975) ** 2)
+        if not short < total < enough or (short >= least and enough < math.inf):
+            total = max(math.isqrt(int(short * enough)), short + 1)
+    return int(enough)

@@ -266,15 +266,19 @@ def average_fidelity(
         values.clip(0, 1),
         float(identified.mean()),
         int(failed.sum()),
-        _prior_error(states, values.mean()) if kind else 0.0,
+        _prior_error(states, values.mean(), scheme.label == "adaptive") if kind else 0.0,
         origin=origin,
     )
 
 
-def _prior_error(stand_ins: Ensemble, fidelity: float) -> float:
-    """The stand-ins' sampling error with no data, scaled down as the infidelity is by the data."""
+def _prior_error(stand_ins: Ensemble, fidelity: float, adaptive: bool) -> float:
+    """The stand-ins' sampling error with no data, scaled down as the infidelity is by the data.
+
+    Adaptive bases follow the stand-ins' own lopsidedness, which a pure guess measures.
+    """
     d = stand_ins.dim
-    blind = metrics.fidelities(stand_ins.block(slice(SPREAD_DRAWS)), np.eye(d) / d)
+    guess = np.diag(np.eye(d)[0]) if adaptive else np.eye(d) / d
+    blind = metrics.fidelities(stand_ins.block(slice(SPREAD_DRAWS)), guess)
     return float(blind.std() / len(stand_ins) ** 0.5 * (1 - fidelity) / (1 - blind.mean()))
 
 

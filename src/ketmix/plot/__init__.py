@@ -9,6 +9,7 @@ from ketmix.plot.compression import (
     state_fidelities,
 )
 from ketmix.plot.estimation import bars, density_matrix, distribution, residuals
+from ketmix.plot.processes import transfer_matrix
 from ketmix.plot.registry import plots as plots
 from ketmix.plot.studies import fidelity_against_copies
 
@@ -24,4 +25,5 @@ __all__ = [
     "residuals",
     "save",
     "state_fidelities",
+    "transfer_matrix",
 ]

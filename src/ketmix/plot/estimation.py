@@ -1,17 +1,44 @@
 """Plots of estimates."""
 
+from typing import Any
+
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.results import LEVEL, Question
 from ketmix.measurements.ports import level_names, setting_names
-from ketmix.plot.canvas import Plot, canvas, literal
+from ketmix.plot.canvas import Axes, Plot, canvas, literal
 from ketmix.plot.registry import plots
 from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.processes.result import Process
 
 MOST_BARS, MOST_POINTS, MOST_NAMES = 32, 5000, 81
 """Past these, a picture can no longer be read."""
+
+
+def heat_map(
+    panel: Axes,
+    values: np.ndarray,
+    rows: list[str],
+    columns: list[str],
+    colours: str,
+    low: float,
+    high: float,
+    digits: int,
+) -> Any:
+    """With up to 16 names on each side, and the numbers if they fit. Returns the image."""
+    for place, names, turn in (panel.set_yticks, rows, 0), (panel.set_xticks, columns, 90):
+        step = -(-len(names) // 16)
+        place(
+            range(0, len(names), step), names[::step], rotation=turn * (len(names) > 4), fontsize=8
+        )
+    panel.spines[:].set_visible(True)
+    for (row, column), value in np.ndenumerate(values) if max(values.shape) <= 8 else []:
+        ink, size = "white" if abs(value) > 0.6 * high else "black", 9 if values.size <= 16 else 6
+        text = f"{value:z.{digits}f}"
+        panel.text(column, row, text, ha="center", va="center", color=ink, fontsize=size)
+    return panel.imshow(values, colours, vmin=low, vmax=high)
 
 
 def density_matrix(posterior: Posterior) -> Plot:
@@ -21,9 +48,7 @@ def density_matrix(posterior: Posterior) -> Plot:
     >>> plot = km.plot.density_matrix(km.estimate(counts, rng=0))
     """
     mean, std, dims = posterior.mean, posterior.std, posterior.dims
-    d = len(mean)
-    ticks = range(0, d, -(-d // 16))
-    names = level_names(posterior.counts.apparatus, dims)[:: ticks.step]
+    names = level_names(posterior.counts.apparatus, dims)
     plot, panels = canvas(2, 2, 4.4, 4.3)
     reach = abs(mean).max()
     rows = [
@@ -40,22 +65,8 @@ def density_matrix(posterior: Posterior) -> Plot:
     ]
     for pair, matrix, prefix, colours, low, high, digits in rows:
         for panel, part, name in zip(pair, (matrix.real, matrix.imag), ("Re", "Im"), strict=True):
-            image = panel.imshow(part, colours, vmin=low, vmax=high)
+            image = heat_map(panel, part, names, names, colours, low, high, digits)
             panel.set_title(rf"{prefix}{name} $\rho$")
-            panel.set_xticks(ticks, names, rotation=90 * (d > 4), fontsize=8)
-            panel.set_yticks(ticks, names, fontsize=8)
-            panel.spines[:].set_visible(True)
-            for (row, column), value in np.ndenumerate(part) if d <= 8 else []:
-                ink = "white" if abs(value) > 0.6 * high else "black"
-                panel.text(
-                    column,
-                    row,
-                    f"{value:z.{digits}f}",
-                    ha="center",
-                    va="center",
-                    color=ink,
-                    fontsize=9 if d <= 4 else 6,
-                )
         plot.colorbar(image, ax=pair, shrink=0.8)
     if not posterior.converged:
         plot.suptitle("NOT CONVERGED", color="red")
@@ -102,7 +113,7 @@ def bars(posterior: Posterior) -> Plot:
     return plot
 
 
-def residuals(posterior: Posterior) -> Plot:
+def residuals(posterior: Posterior | Process) -> Plot:
     """By how many errors each count misses the best fit, setting by setting.
 
     >>> counts = km.Counts.from_pauli({"X": [9, 11], "Y": [10, 10], "Z": [18, 2]})

@@ -7,6 +7,7 @@ from ketmix.core.results import LEVEL, Question, Result, Summary
 from ketmix.measurements.named import TargetLike
 from ketmix.tomography.intervals.estimate import with_estimates
 from ketmix.tomography.posterior import Posterior
+from ketmix.tomography.processes.result import Process
 
 
 def summarize(
@@ -36,9 +37,11 @@ def answer(result: Result | Sequence[Result], question: Question) -> Summary:
     return kind.compare(result)
 
 
-def difference(first: Posterior, second: Posterior, question: Question) -> Summary:
+def difference(
+    first: Posterior | Process, second: Posterior | Process, question: Question
+) -> Summary:
     """Each figure of one run, less that of an independent one."""
-    ours, theirs = (run.estimates(question.target, question.observables) for run in (first, second))
+    ours, theirs = (run.estimates(question) for run in (first, second))
     rows = [("first", repr(first.counts)), ("second", repr(second.counts))]
     notes = list(dict.fromkeys(first.notes() + second.notes()))
     summary = Summary("", rows, notes, {}, {}, first.quotable and second.quotable)

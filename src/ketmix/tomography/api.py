@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from ketmix.core import bayes, checks
-from ketmix.core.arrays import blas_threads, find_device, serial_blas
+from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.linalg import pack, trace
@@ -45,7 +45,7 @@ def estimate(
     >>> km.estimate(counts, rng=0).fidelity([1, 0])
     0.956 +- 0.021  (90%: 0.917 to 0.985)
     """
-    checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
+    require_a_state(counts)
     prior = "adaptive" if prior is None else prior
     prior = (
         checks.choice("prior", prior, PRIOR_NAMES)
@@ -55,9 +55,7 @@ def estimate(
     if isinstance(prior, Ensemble) and prior.dim != counts.dim:
         raise ValueError(f"prior has dimension {prior.dim}; the counts have {counts.dim}")
     rng, origin = seeded("estimate", rng)
-    grid = Grid.of(counts)
-    place = find_device(device)
-    place.require(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
+    grid, place = laid_out(counts, device)
     threads = blas_threads()
     with serial_blas(), place.running():
         if progress:
@@ -82,6 +80,22 @@ def estimate(
     return posterior
 
 
+def laid_out(counts: Counts, device: str) -> tuple[Grid, Device]:
+    grid, place = Grid.of(counts), find_device(device)
+    place.require(f"estimating from {counts!r}", 600 * grid.counts.size + 3e4 * counts.dim**2)
+    return grid, place
+
+
+def require_a_state(counts: Counts) -> None:
+    checks.instance("counts", counts, Counts, "a Counts, as from read_counts or Counts.from_pauli")
+    if counts.apparatus.inputs:
+        raise ValueError(
+            "these counts have several preparations, so they are of a process; use "
+            "estimate_process (ketmix process). For a state, keep one 'preparation', or "
+            'pool them with --column "preparation=ignore"'
+        )
+
+
 def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
     """The (d, d) density matrix that maximises sum_x n_x log tr(E_x rho).
 
@@ -92,7 +106,7 @@ def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
     >>> km.maximum_likelihood(counts)[0].round(3) + 0
     array([0.9+0.j , 0. -0.2j])
     """
-    checks.instance("counts", counts, Counts, "a Counts")
+    require_a_state(counts)
     with serial_blas(counts.dim <= 32), find_device(device).running() as place:
         state = maximize(likelihood := Likelihood(Grid.of(counts), place))[0]
         if rates := fit_flaws(counts, likelihood, state, None):

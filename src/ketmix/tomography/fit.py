@@ -135,7 +135,7 @@ def _redundant(data: Grid) -> bool:
     traces = [np.einsum("soaa->so", s).real[i] for s, i in zip(data.effects, picks, strict=True)]
     traces = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), traces)
     settings, outcomes = np.nonzero(measured & (traces > 0))
-    tied = measured.any(axis=1).sum() - 1 if data.multinomial else 0
+    tied = measured.any(axis=1).sum() - data.inputs**2 if data.multinomial else 0
     if len(settings) - tied > min(data.dim**2, MAX_RANKED):
         return True
     overlaps = np.ones((len(settings),) * 2)

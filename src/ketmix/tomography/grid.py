@@ -29,6 +29,7 @@ class Grid:
     multinomial: whether each setting's total was fixed.
     tallies: those of a readout calibration.
     places: the row here of each setting of the `Counts`.
+    inputs: the dimension of the input of a process that keeps the trace, and otherwise one.
     slopes, shifts: of the apparatus's fitted parameters, in units of their prior spreads: the
         (count, settings, outcomes) changes of the mean counts, and the values that are built in.
     """
@@ -42,6 +43,7 @@ class Grid:
     tallies: np.ndarray | None = None
     listed: np.ndarray | None = None
     places: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    inputs: int = 1
     slopes: np.ndarray | None = None
     shifts: np.ndarray | None = None
 
@@ -52,7 +54,7 @@ class Grid:
         used, outcomes = len(tally.settings), math.prod(data.apparatus.sizes)
         _check_cells(used * outcomes)
         apparatus = data.apparatus.folded() if data.apparatus.local else data.apparatus
-        effects, confusion, listed = apparatus.effects, apparatus.confusion, None
+        effects, confusion, listed = apparatus.effects, apparatus.misreadings, None
         choices = [len(site) for site in effects]
         size = math.prod(choices)
         # A product grid costs about four operations a cell, and a setting of its own 8 d^2.
@@ -84,6 +86,7 @@ class Grid:
             data.apparatus.tallies,
             listed,
             places,
+            1 if apparatus.lossy else apparatus.input_dim,
         )
 
     def born_on(self, device: Device, dtype: type = complex) -> Born:
@@ -124,11 +127,14 @@ class Grid:
     @property
     def freedom(self) -> int:
         """At most how many independent numbers about the state were measured."""
-        ranks = [
-            int(np.linalg.matrix_rank(site.reshape(-1, site.shape[-1] ** 2)))
-            for site in self.effects
-        ]
-        return min(math.prod(ranks) - 1, self.measured)
+        flats = [site.reshape(-1, site.shape[-1] ** 2) for site in self.effects]
+        rank = math.prod(int(np.linalg.matrix_rank(flat)) for flat in flats)
+        return min(rank - 1, self.parameters, self.measured)
+
+    @property
+    def parameters(self) -> int:
+        """How many numbers it takes to fix the state."""
+        return self.dim**2 - self.inputs**2
 
 
 def _check_cells(cells: int) -> None:

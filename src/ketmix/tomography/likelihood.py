@@ -7,6 +7,7 @@ import numpy as np
 
 from ketmix.core import bayes
 from ketmix.core.arrays import Array, Device, namespace
+from ketmix.tomography import marginal
 from ketmix.tomography.grid import Grid
 
 
@@ -16,6 +17,8 @@ class Likelihood:
     This is also the multinomial likelihood: a setting's effects sum to the identity, so the
     Poisson one is that times a function of the rate alone. The exposures are scaled to put the
     rate near one. `replicas`, (batch, cells), stand in for the counts: one set for each W.
+
+    For a process that keeps the trace, a penalty holds the input's marginal.
     """
 
     def __init__(
@@ -60,11 +63,17 @@ class Likelihood:
         rates = xp.abs(self._born(states))
         rates += self._offset
         gradient = self._frame - self._born.adjoint(self._counts / rates)
+        stray: Array = 0.0
+        if self.data.inputs > 1:
+            stray, slope = marginal.penalty(
+                states, self.data.inputs, marginal.STIFFNESS * self.total
+            )
+            gradient += slope
         if not value:
             return None, gradient
         expected = xp.vecdot(self._frame.reshape((1, -1)), states.reshape((states.shape[0], -1)))
         surprise = xp.vecdot(xp.log(rates * self._ideal), self._counts)
-        return xp.real(expected) - self.total - surprise, gradient
+        return xp.real(expected) - self.total - surprise + stray, gradient
 
     def expected(self, states: np.ndarray) -> np.ndarray:
         """The mean count of each cell, for one W or a stack of them on the host."""

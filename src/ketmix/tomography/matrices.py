@@ -5,6 +5,7 @@ import numpy as np
 from ketmix.core.printing import plus_minus
 
 CSV_HEADER = "row,column,real,imaginary,real error,imaginary error"
+TRANSFER_HEADER = "output,input,transfer matrix,error"
 LATEX_MARK = "% A matrix from ketmix. In brackets is the standard error of the last digits."
 
 
@@ -25,16 +26,32 @@ def _concise(value: float, error: float) -> str:
     return f"{float(shown):z.{len(shown.partition('.')[2])}f}({int(spread.replace('.', ''))})"
 
 
+def _array(
+    name: str, mean: np.ndarray, std: np.ndarray, rows: list[str], columns: list[str]
+) -> str:
+    """A displayed array that needs no package."""
+    lines = [
+        rf"\[ {name} = \begin{{array}}{{c|{'r' * len(columns)}}}",
+        " & ".join(["", *columns]) + r" \\ \hline",
+    ]
+    for label, values, errors in zip(rows, mean, std, strict=True):
+        lines.append(" & ".join([label, *map(_concise, values, errors)]) + r" \\")
+    return "\n".join([*lines, r"\end{array} \]", ""])
+
+
 def latex(mean: np.ndarray, std: np.ndarray, names: list[str]) -> str:
-    """The real and the imaginary part, as two displayed arrays that need no package."""
-    lines = [LATEX_MARK]
-    for name, part in ("Re", np.real), ("Im", np.imag):
-        lines += [
-            rf"\[ \mathrm{{{name}}}\,\rho = \begin{{array}}{{c|{'r' * len(names)}}}",
-            " & ".join(["", *(rf"|\mathrm{{{label}}}\rangle" for label in names)]) + r" \\ \hline",
-        ]
-        for label, values, errors in zip(names, part(mean), part(std), strict=True):
-            cells = map(_concise, values, errors)
-            lines.append(" & ".join([rf"\langle\mathrm{{{label}}}|", *cells]) + r" \\")
-        lines.append(r"\end{array} \]")
-    return "\n".join([*lines, ""])
+    bras = [rf"\langle\mathrm{{{name}}}|" for name in names]
+    kets = [rf"|\mathrm{{{name}}}\rangle" for name in names]
+    real = _array(r"\mathrm{Re}\,\rho", mean.real, std.real, bras, kets)
+    return f"{LATEX_MARK}\n{real}" + _array(r"\mathrm{Im}\,\rho", mean.imag, std.imag, bras, kets)
+
+
+def transfer_csv(mean: np.ndarray, std: np.ndarray, rows: list[str], columns: list[str]) -> str:
+    lines = [
+        f"{rows[i]},{columns[j]},{x:z.9f},{std[i, j]:.3g}" for (i, j), x in np.ndenumerate(mean)
+    ]
+    return "\n".join([TRANSFER_HEADER, *lines, ""])
+
+
+def transfer_latex(mean: np.ndarray, std: np.ndarray, rows: list[str], columns: list[str]) -> str:
+    return f"{LATEX_MARK}\n" + _array("R", mean, std, rows, columns)

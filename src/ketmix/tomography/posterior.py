@@ -33,7 +33,7 @@ from ketmix.tomography.intervals.estimate import Estimate, with_estimates
 from ketmix.tomography.intervals.extremes import Tangents
 from ketmix.tomography.intervals.method import Intervals
 from ketmix.tomography.priors.prior import Prior
-from ketmix.tomography.sampling.sampler import EFFECTIVE_DRAWS, R_HAT, Diagnostics
+from ketmix.tomography.sampling.sampler import Diagnostics
 
 
 def _prior_as_a_record(fields: dict[str, Any]) -> dict[str, Any]:
@@ -366,10 +366,10 @@ class Posterior(
             "state": {"real": self.mean.real.tolist(), "imag": self.mean.imag.tolist()},
         }
 
-    def estimates(
-        self, target: TargetLike | None = None, observables: Sequence[str] = ()
-    ) -> dict[str, Estimate]:
+    def estimates(self, target: TargetLike | Question | None = None) -> dict[str, Estimate]:
         """The figures that a summary shows, by name. The first is its headline."""
+        observables = target.observables if isinstance(target, Question) else ()
+        target = target.target if isinstance(target, Question) else target
         found = {} if target is None else {"fidelity": self.fidelity(target)}
         found |= {"purity": self.purity(), "entropy": self.entropy()}
         if self.dims == (2, 2):
@@ -381,7 +381,7 @@ class Posterior(
 
     def summary(self, question: Question) -> Summary:
         subject = "purity" if question.target is None else "fidelity with the target"
-        found = self.estimates(question.target, question.observables)
+        found = self.estimates(question)
         summary = super().summary(question)
         if self.dims == (2, 2):
             angles = self.chsh_angles()
@@ -416,22 +416,11 @@ class Posterior(
             ("prior", self.prior.name),
             *model_rows(self.fit, self.flaws),
         ]
-        if chains := self.diagnostics:
-            rows.append(
-                (
-                    "sampler",
-                    f"R-hat {chains.r_hat:.3f}, {chains.effective_draws:.0f} effective draws",
-                )
-            )
+        rows += [("sampler", self.diagnostics.describe())] if self.diagnostics else []
         return rows + (self.counts.reading.rows() if self.counts.reading else [])
 
     def notes(self) -> list[str]:
-        notes = []
-        if not self.converged:
-            notes.append(
-                f"The sampler did not reach R-hat {R_HAT} and {EFFECTIVE_DRAWS} effective draws. "
-                "Do not quote these figures."
-            )
+        notes = self.diagnostics.notes() if self.diagnostics else []
         if not self._intervals.model.complete:
             notes.append(
                 "The measurements are incomplete, so some figures rest on the prior."

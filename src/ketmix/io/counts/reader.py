@@ -11,7 +11,7 @@ import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.reading import Reading
-from ketmix.core.states import MatrixLike
+from ketmix.core.states import MatrixLike, StateLike
 from ketmix.io.counts.tables import ROLES, Options, table_counts
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, read_text, reading
 from ketmix.io.kwiat import text as kwiat
@@ -35,6 +35,8 @@ def read_counts(
     plates: str | None = None,
     bases: Mapping[str, MatrixLike] | PathLike | None = None,
     condition: str | None = None,
+    states: Mapping[str, StateLike] | PathLike | None = None,
+    lossy: bool | None = None,
 ) -> Counts:
     """Counts from a table, qiskit-experiments JSON, a shadow, a Quantum-Tomography file or `save`.
 
@@ -48,6 +50,8 @@ def read_counts(
     plates: "qwp-hwp" or "hwp-qwp", in the order that the light meets them.
     bases: a unitary or POVM for each name in the settings, or an .npz or JSON file of them.
     condition: the heralding bits of conditional Qiskit data.
+    states: for a process, the state of each name in the preparations, or a file as for `bases`.
+    lossy: whether a process's totals show its loss. By default those of projectors do.
 
     >>> from pathlib import Path
     >>> _ = Path("counts.json").write_text('{"ZZ": {"00": 48, "11": 52}}')
@@ -59,12 +63,16 @@ def read_counts(
         None if shots is None else checks.integer("shots", shots, 1),
         plates and checks.choice("plates", plates, ORDERS),
         _read_bases(bases) if isinstance(bases, str | os.PathLike) else bases,
+        _read_bases(states) if isinstance(states, str | os.PathLike) else states,
+        lossy,
     )
     with reading(path):
         content = _content(existing(path), sheet, condition)
         if isinstance(content, Counts):
-            if any(option is not None for option in (columns, shots, plates, bases)):
-                raise ValueError("columns, shots, plates and bases are for tables; this is none")
+            if any(option is not None for option in (columns, shots, plates, bases, states, lossy)):
+                raise ValueError(
+                    "columns, shots, plates, bases, states and lossy are for tables; this is none"
+                )
             return content
         table = Columns(content, columns, ROLES)
         if not (table.headed or columns) and len(table.all) > 4 and table.all[0].each(is_number):
@@ -165,11 +173,25 @@ def _from_json(path: Path, condition: str | None) -> Counts | Table:
     return _shadow(document) if {"bits", "recipes"} <= keys else kwiat.json_counts(path, document)
 
 
+def _holds_rows(node: Any) -> bool:
+    return (
+        isinstance(node, dict)
+        and bool(node)
+        and all(isinstance(x, dict | list) for x in node.values())
+    )
+
+
 def _json_table(path: Path, document: Any) -> Table:
-    """{basis: {outcome: count}}, {basis: [counts]} or {projector: count}, as a table's rows."""
+    """{basis: {outcome: count}}, {basis: [counts]} or {projector: count}, as a table's rows.
+
+    A process has one of the first two for each preparation.
+    """
     pairs = getattr(document, "pairs", [])
     if pairs and all(isinstance(row, int | float) for _, row in pairs):
         rows = [["projector", "count"], *([name, str(count)] for name, count in pairs)]
+    elif pairs and all(_holds_rows(part) for _, part in pairs):
+        rows = [["preparation", "basis", "outcome", "count"]]
+        rows += ([name, *row] for name, part in pairs for row in _json_table(path, part).rows[1:])
     elif pairs and all(isinstance(row, dict | list) for _, row in pairs):
         rows = [["basis", "outcome", "count"]]
         for name, row in pairs:
@@ -192,6 +214,8 @@ def _read_bases(path: PathLike) -> Mapping[str, Any]:
             return read_arrays(path)
         document = _read_json(path)[0] if Path(path).suffix.lower() == ".json" else None
         if not isinstance(document, dict):
-            raise ValueError("a file of bases must be .npz or JSON, with a matrix for each name")
+            raise ValueError(
+                "a file of bases or states must be .npz or JSON, with an array by name"
+            )
         parse = np.vectorize(lambda entry: complex_number(str(entry)), [complex])
         return {name: parse(np.array(matrix, object)) for name, matrix in document.items()}

@@ -1,7 +1,9 @@
 """Which measurement each row of a table of counts is from."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ class Settings:
 
     names: list[tuple[str, ...]]
     rows: np.ndarray
+
+    def each(self, rows: np.ndarray | slice) -> list[tuple[str, ...]]:
+        """The names in these rows."""
+        return [self.names[index] for index in self.rows[rows]]
 
 
 def joined(parts: list[Column]) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -70,21 +76,31 @@ def find_settings(
         or (not column.told and column.role in ("", "basis") and _mostly(column, is_named))
     ]
     titled = [c for c in labelled if c.role == "basis" or c.site is not None]
-    fallback = [c for c in table.having("state", "note") if c.each(is_label)]
+    fallback = [c for c in table.having("state", "preparation", "note") if c.each(is_label)]
     found = titled or labelled or table.having("basis") or fallback[:1]
     if not found:
         table.ask("no column is known to hold the bases or projectors", None, "basis")
     found = by_site(table, found, "basis", may_sort)
+    return distinct_settings(table, found, partial(_split, alphabet), has_outcomes)
+
+
+def distinct_settings(
+    table: Columns,
+    found: list[Column],
+    split: Callable[[str, int | None], tuple[str, ...]],
+    merged_cells: bool,
+) -> Settings:
+    """`split` takes a row's text, and the first row's number of sites, to each site's name."""
     texts, codes, first = joined(found)
-    if has_outcomes and (blank := np.array([not text.strip() for text in texts])[codes]).any():
+    if merged_cells and (blank := np.array([not text.strip() for text in texts])[codes]).any():
         # A basis may be named only in the first of its rows, as merged cells have it.
         codes = codes[np.maximum.accumulate(np.where(blank, 0, np.arange(len(codes))))]
-        table.conventions.append("a blank basis repeats the one above")
+        table.conventions.append(f"a blank {found[0].role or 'basis'} repeats the one above")
     names: dict[tuple[str, ...], int] = {}
     indices, sites = np.zeros(len(texts), int), None
     for code in sorted(np.unique(codes), key=first.__getitem__):
         try:
-            setting = _split(texts[code], alphabet, sites)
+            setting = split(texts[code], sites)
             if sites is None:
                 check_size([2] * (sites := len(setting)))
         except ValueError as error:
@@ -98,7 +114,7 @@ def _mostly(column: Column, test: Any) -> bool:
     return 2 * sum(map(test, filled)) > len(filled)
 
 
-def _split(text: str, alphabet: list[str], sites: int | None) -> tuple[str, ...]:
+def _split(alphabet: list[str], text: str, sites: int | None) -> tuple[str, ...]:
     if not text.strip():
         raise ValueError("the basis or projector is missing")
     parts = tuple(re.findall(r"[^\s,]+", text))
@@ -115,8 +131,10 @@ def _split(text: str, alphabet: list[str], sites: int | None) -> tuple[str, ...]
                 f"{text!r} does not suit the other columns: bases X, Y and Z need outcomes, in a "
                 "column or as the headings of the counts, and projectors H, V, ... need one count"
             ) from None
+        unknown = [part for part in parts if part not in alphabet and len(parts) > 1]
+        cause = f"the name {unknown[0]!r} is not known" if unknown else error
         raise ValueError(
-            f"{error}. If the settings have names or numbers of your own, say which basis each "
+            f"{cause}. If the settings have names or numbers of your own, say which basis each "
             "is with bases= (--bases FILE)"
         ) from None
 

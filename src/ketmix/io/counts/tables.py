@@ -12,21 +12,22 @@ from ketmix.core import checks
 from ketmix.core.measurement import as_povm
 from ketmix.io.counts.amounts import Amounts, check_repeats, count_column, find_amounts
 from ketmix.io.counts.outcomes import Outcomes, find_outcomes, outcome_indices, site_sizes
+from ketmix.io.counts.preparations import find_preparations
 from ketmix.io.counts.settings import Settings, find_settings, plate_settings
 from ketmix.io.tables.columns import Columns
 from ketmix.io.tables.outcomes import symbols
-from ketmix.measurements import labels
+from ketmix.measurements import labels, preparations
 from ketmix.measurements.apparatus import Apparatus
-from ketmix.measurements.counts import Counts, product_projectors
+from ketmix.measurements.combining import Run
+from ketmix.measurements.counts import PAULI, Counts, counted_shots, product_projectors
 from ketmix.measurements.plates import Plates
 from ketmix.measurements.tally import Tally, distinct_rows
 from ketmix.planning.blank import MARK
 
 ROLES = (
     *("basis", "outcome", "parity", "count", "probability", "shots", "time", "efficiency"),
-    *("accidentals", "singles", "window", "hwp", "qwp"),
+    *("accidentals", "singles", "window", "hwp", "qwp", "preparation"),
 )
-_PAULI = labels.PAULI | {"I": labels.UNMEASURED}
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,36 @@ class Options:
     shots: int | None = None
     plates: str | None = None
     bases: Mapping[str, Any] | None = None
+    states: Mapping[str, Any] | None = None
+    lossy: bool | None = None
 
 
 def table_counts(table: Columns, options: Options) -> Counts:
-    if any(c.startswith(MARK[2:]) for c in table.comments) and not any(table.all[-1].cells):
+    if MARK[2:] in " ".join([*table.comments, *table.skipped.values()]) and not any(
+        table.all[-1].cells
+    ):
         raise ValueError("this is a plan whose counts have not been filled in")
     if not table.headed:
         _by_position(table)
+    prepared = find_preparations(table, options.states, options.circular)
+    if options.lossy is not None and not prepared:
+        table.ask("lossy is for a process, and no column holds preparations", None, "preparation")
+    for column in table.having(*["shots"] * bool(options.lossy)):
+        if table.having("count"):
+            column.role = "efficiency"  # Lost shots are then no fault.
+    inputs = prepared[0].rows if prepared else np.zeros(len(table.lines), int)
     if outcomes := find_outcomes(table):
-        counts, layout = (
-            _basis_counts(table, options, outcomes),
-            "wide" if outcomes.wide else "long",
-        )
+        run, rows, times = _basis_counts(table, options, outcomes, inputs)
+        layout = "wide" if outcomes.wide else "long"
     else:
-        counts, layout = _projector_counts(table, options), "projector"
-    return replace(counts, reading=table.reading(f"{layout} table"))
+        run, layout = _projector_counts(table, options, inputs), "projector"
+        rows, times = np.arange(len(inputs)), np.ones(len(inputs))
+    if prepared:
+        poisson = not run[0].multinomial
+        lossy = poisson and options.lossy is not False
+        run = preparations.prepared(run, prepared[0].each(rows), prepared[1], lossy)
+        run = run if poisson else preparations.with_loss(run, options.lossy, times)
+    return Counts(run[0].merged(), run[1], table.reading(f"{layout} table"))
 
 
 def _by_position(table: Columns) -> None:
@@ -72,7 +88,8 @@ def _by_position(table: Columns) -> None:
         column.role = role
 
 
-def _projector_counts(table: Columns, options: Options) -> Counts:
+def _projector_counts(table: Columns, options: Options, inputs: np.ndarray) -> Run:
+    """A setting for each row. `inputs` numbers the rows' preparations."""
     counted = count_column(table)
     if options.bases is not None:
         raise ValueError("bases= (--bases) needs a table with outcomes, long or wide")
@@ -92,12 +109,11 @@ def _projector_counts(table: Columns, options: Options) -> Counts:
         picks, apparatus = each.tally.settings[settings.rows], each.apparatus
         circular = re.search("[RL]", "".join(names))
         table.conventions.append("H = |0>, D = H + V" + f", {options.circular}" * bool(circular))
-    keys = distinct_rows(picks)[1]
+    keys = distinct_rows(np.column_stack([inputs, picks]))[1]
     found = find_amounts(table, [counted], None, picks.shape[1], options.shots)
     table.account(keys)
     check_repeats(table, keys, 0 * keys, found)
-    tally = Tally.poisson(picks, found.counts[:, 0], found.exposure, found.accidentals)
-    return Counts(tally.merged(), apparatus)
+    return Tally.poisson(picks, found.counts[:, 0], found.exposure, found.accidentals), apparatus
 
 
 def _named_bases(table: Columns, options: Options) -> dict[str, Any]:
@@ -105,7 +121,7 @@ def _named_bases(table: Columns, options: Options) -> dict[str, Any]:
     if options.bases is not None:
         return {str(name): basis for name, basis in options.bases.items()}
     cells = " ".join(cell for column in table.having("basis") for cell in column.values)
-    return _PAULI | {axis[0]: labels.named_basis(axis[0]) for axis in labels.AXIS.finditer(cells)}
+    return PAULI | {axis[0]: labels.named_basis(axis[0]) for axis in labels.AXIS.finditer(cells)}
 
 
 def _plate_bases(table: Columns, options: Options) -> tuple[Settings, dict[str, Any], Plates]:
@@ -115,7 +131,7 @@ def _plate_bases(table: Columns, options: Options) -> tuple[Settings, dict[str, 
     picks, apparatus = Apparatus.behind(*plate_settings(table, options.plates), 2)
     assert apparatus.plates
     first, rows = distinct_rows(picks)
-    # `from_bases` sorts each site's names, and these sort as the plates' angles are listed.
+    # `Apparatus.named` sorts each site's names, and these sort as the plates' angles are listed.
     names = [tuple(f"{site} {m:09}" for site, m in enumerate(row)) for row in picks[first]]
     bases = {
         f"{site} {m:09}": povm
@@ -125,7 +141,10 @@ def _plate_bases(table: Columns, options: Options) -> tuple[Settings, dict[str, 
     return Settings(names, rows), bases, apparatus.plates
 
 
-def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Counts:
+def _basis_counts(
+    table: Columns, options: Options, outcomes: Outcomes, inputs: np.ndarray
+) -> tuple[Run, np.ndarray, np.ndarray]:
+    """The counts, and for each of their settings a row of the table and the time in all."""
     wide, columns = outcomes.wide, outcomes.columns
     counted = columns if wide else [count_column(table)]
     plates = None
@@ -135,6 +154,8 @@ def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Count
         bases = _named_bases(table, options)
         settings = find_settings(table, list(bases), True, not wide and len(columns) > 1)
     povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
+    first, groups = distinct_rows(np.column_stack([inputs, settings.rows]))
+    settings = Settings(settings.each(first), groups)
     sizes = site_sizes(settings, povms)
     indices, parity = outcome_indices(table, settings, sizes, outcomes)
     found = find_amounts(table, counted, settings.rows, len(sizes), options.shots)
@@ -149,31 +170,35 @@ def _basis_counts(table: Columns, options: Options, outcomes: Outcomes) -> Count
                 "for each outcome of every site: 'basis,outcome,count,...'"
             )
         table.conventions.append("counts are Poisson, so an outcome with no row was not measured")
-        return _as_projectors(settings, povms, indices[:, 0], found, "HVDA" * bool(plates))
-    totals = np.zeros((len(settings.names), 2 if parity else np.prod(sizes)))
-    np.add.at(totals, (settings.rows[:, None], indices), found.counts)
-    if parity:
-        return _parity_counts(settings, totals, povms)
-    counts = Counts.from_bases(dict(zip(settings.names, totals, strict=True)), povms)
-    light = "HVDA" * bool(plates)
-    return Counts(counts.tally, replace(counts.apparatus, light=light, plates=plates))
+        run = _as_projectors(settings, povms, indices[:, 0], found, "HVDA" * bool(plates))
+        return run, np.arange(len(groups)), found.exposure
+    totals = np.zeros((len(first), 2 if parity else np.prod(sizes)))
+    np.add.at(totals, (groups[:, None], indices), found.counts)
+    times = np.zeros(len(first))
+    np.maximum.at(
+        times, groups, np.bincount(cells := distinct_rows(keys)[1], found.exposure)[cells]
+    )
+    picks, apparatus = (
+        _parities(settings, povms) if parity else Apparatus.named(settings.names, povms)
+    )
+    tally = counted_shots(Tally.dense(picks, totals, apparatus.sizes))
+    return (tally, replace(apparatus, light="HVDA" * bool(plates), plates=plates)), first, times
 
 
 def _as_projectors(
     settings: Settings, povms: Mapping[str, Any], indices: np.ndarray, found: Amounts, light: str
-) -> Counts:
+) -> Run:
     sites = [np.array([povms[name] for name in site]) for site in zip(*settings.names, strict=True)]
     outcomes = np.unravel_index(indices, [site.shape[1] for site in sites])
     effects = [site[settings.rows, outcome] for site, outcome in zip(sites, outcomes, strict=True)]
     return product_projectors(effects, found.counts[:, 0], found.exposure, found.accidentals, light)
 
 
-def _parity_counts(settings: Settings, totals: np.ndarray, povms: Mapping[str, Any]) -> Counts:
+def _parities(settings: Settings, povms: Mapping[str, Any]) -> tuple[np.ndarray, Apparatus]:
     """The effects are (1 + P) / 2 and (1 - P) / 2, for each setting's product P."""
     d = 2 ** len(settings.names[0])
-    checks.memory("these parities", 200 * len(totals) * d * d)
+    checks.memory("these parities", 200 * len(settings.names) * d * d)
     signed = {name: povm[0] - povm[1] for name, povm in povms.items()}
     products = [reduce(np.kron, [signed[name] for name in names]) for names in settings.names]
-    return Counts.from_povms(
-        [[(np.eye(d) + p) / 2, (np.eye(d) - p) / 2] for p in products], list(totals)
-    )
+    effects = np.array([[np.eye(d) + p, np.eye(d) - p] for p in products]) / 2
+    return np.arange(len(effects))[:, None], Apparatus.of([effects])

@@ -95,7 +95,8 @@ class Cells:
             and (grouped := self._by_basis(kets, exposure))
         ):
             return grouped
-        return product_projectors(projectors(kets), self.counts, exposure, accidentals)
+        tally, apparatus = product_projectors(projectors(kets), self.counts, exposure, accidentals)
+        return Counts(tally.merged(), apparatus)
 
     def _unit_kets(self, notes: Notes) -> np.ndarray:
         lengths = abs(self.kets).max(axis=-1)

@@ -31,6 +31,7 @@ _DESCRIPTIVE = {
     "note": "a note",
     "planned": "what was planned",
     "state": "a name",
+    "preparation": "a name",
     "ambient": "not part of the model",
 }
 REPEATS = ("a date or time of day", "a row's number", _DESCRIPTIVE["repeat"])
@@ -233,7 +234,7 @@ class Columns:
             reason = "" if column.told else _harmless(column)
             occasional = "" in column.values or 2 * len(column.values) > len(column.cells)
             grouping = reason not in REPEATS and not (reason == "a note" and occasional)
-            several = column.role == "state" and len(column.values) > 1
+            several = column.role in ("state", "preparation") and len(column.values) > 1
             if keys is not None and (several or (grouping and column.splits(keys))):
                 shown = ", ".join(map(repr, column.values[:3]))
                 self.ask(

@@ -98,9 +98,10 @@ ROLES = {
     "hwp": Role("hwp", f"angle|{_PHOTONS}", ("angle",), True),
     "qwp": Role("qwp", f"angle|{_PHOTONS}", ("angle",), True),
     "weight": Role("weights?|w|priors?|multiplicity", "probability", ("percent",)),
-    "state": Role(
-        "states?|preparations?|prep|prepared|inputs?|sample", "initial|target|name|label"
+    "preparation": Role(
+        "preparations?|preps?|prepared|inputs?", f"states?|initial|name|label|{_PHOTONS}", (), True
     ),
+    "state": Role("states?|sample", "initial|target|name|label"),
     "planned": Role("planned", f"shots|{_COUNTS}"),
     "repeat": Role("run|repeat|repetition|rep|trial|batch", "number|no|nr|id|index"),
     "row": Role(

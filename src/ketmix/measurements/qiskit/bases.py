@@ -104,7 +104,7 @@ def _is_product(
 def _encoded_basis(experiment: Any, path: tuple[int, ...]) -> Any:
     """The basis that an encoded experiment names, or None where it is always plain Pauli."""
     name, config = decoding.class_name(experiment), decoding.settings(experiment)
-    if name == "MitigatedStateTomography":
+    if name in ("MitigatedStateTomography", "MitigatedProcessTomography"):
         return None
     if name == "BatchExperiment" and path:
         return _encoded_basis(config["args"][0][path[0]], path[1:])

@@ -13,8 +13,14 @@ from ketmix.core import checks
 from ketmix.core.states import is_circuit
 
 REGISTER = "ketmix"
-SETTING, CALIBRATION = "ketmix_setting", "ketmix_calibration"
-"""The keys in a circuit's metadata: the sites' names, or the bit that every qubit was put in."""
+SETTING, PREPARATION, CALIBRATION = "ketmix_setting", "ketmix_preparation", "ketmix_calibration"
+"""A circuit's metadata: the sites' bases and states, or the bit that every qubit was put in."""
+PREPARE: dict[str, list[tuple[Any, ...]]] = {
+    "0": [],
+    "1": [("x",)],
+    **{letter: [("sx",), ("rz", turns * math.pi / 2)] for turns, letter in enumerate("l+r-")},
+}
+"""sx takes |0> to l, and rz turns that about the equator."""
 
 
 def measuring(
@@ -22,12 +28,16 @@ def measuring(
     settings: Sequence[tuple[str, ...]],
     bases: Mapping[str, np.ndarray],
     calibrate: bool,
+    preparations: Sequence[str] | None = None,
 ) -> list[Any]:
     qiskit, n = checks.extra("qiskit", "circuits"), len(settings[0])
     if any(len(basis) != 2 for basis in bases.values()):
         raise ValueError("circuits measure qubits, and this plan has qudits")
     circuit = qiskit.QuantumCircuit(n) if circuit is None else circuit
     wires = _wires(circuit, n)
+    starts = circuit.layout.initial_index_layout(filter_ancillas=True) if circuit.layout else wires
+    if preparations and len(preparations[0]) != n:
+        raise ValueError("circuits need a process with as many qubits going in as coming out")
     start = circuit.copy()
     start.add_register(register := qiskit.ClassicalRegister(n, REGISTER))
     start.barrier(wires)
@@ -39,10 +49,17 @@ def measuring(
 
     found = []
     for index, setting in enumerate(settings):
-        body = start.copy(f"{circuit.name} setting {index}")
+        body, label = start.copy_empty_like(f"{circuit.name} setting {index}"), {}
+        if preparations:
+            label[PREPARATION] = preparations[index]
+            for letter, wire in zip(reversed(preparations[index]), starts, strict=True):
+                for gate, *angles in PREPARE[letter]:
+                    getattr(body, gate)(*angles, wire)
+            body.barrier(starts)
+        body.compose(start, inplace=True, copy=False)
         for name, wire in zip(reversed(setting), wires, strict=True):
             _rotate(body, bases[name][:, 0], wire)
-        found.append(finished(body, {SETTING: " ".join(setting)}))
+        found.append(finished(body, label | {SETTING: " ".join(setting)}))
     for bit in range(2 * calibrate):
         body = start.copy_empty_like(f"{circuit.name} calibration {bit}")
         if bit:

@@ -11,6 +11,7 @@ from ketmix.core import checks
 from ketmix.core.reading import Reading
 from ketmix.measurements import labels
 from ketmix.measurements.qiskit import bases as qiskit_bases
+from ketmix.measurements.qiskit import preparations
 from ketmix.measurements.qiskit import records as qiskit_records
 from ketmix.measurements.qiskit.bases import Basis
 from ketmix.measurements.qiskit.readout import SITE_QUBITS, calibration_tallies, plain_confusion
@@ -28,6 +29,7 @@ class Run:
 
     confusion: a matrix for each site, from a calibration or from the basis's mitigator.
     tallies: the calibration's (sites, 2, 2) counts of reading x when y was prepared.
+    states: for a process, as `Counts.from_preparations` takes them with the `table`.
     """
 
     table: Mapping[Any, Any]
@@ -35,6 +37,7 @@ class Run:
     confusion: np.ndarray | None
     reading: Reading
     tallies: np.ndarray | None = None
+    states: Mapping[str, Any] | None = None
 
 
 def parse(data: Any, condition: str | None = None) -> Run:
@@ -43,8 +46,8 @@ def parse(data: Any, condition: str | None = None) -> Run:
         return _run(qiskit_records.find(data), condition)
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise ValueError(
-            "the data is not that of a StateTomography, or lacks a part of it: each record needs "
-            f"'counts', and 'metadata' with 'clbits' and 'm_idx' ({error!r})"
+            "the data is not that of a StateTomography or a ProcessTomography, or lacks a part of "
+            f"it: each record needs 'counts', and 'metadata' with 'clbits' and 'm_idx' ({error!r})"
         ) from error
 
 
@@ -57,24 +60,42 @@ def _run(source: Source, condition: str | None) -> Run:
     basis = qiskit_bases.resolve(source.experiment, path, qubits or [], list(table))
     confusion = None if basis.confusion is None else np.array(basis.confusion[::-1])
     reading = _reading(source, records, basis, qubits, condition)
-    return _calibrated(Run(*_named(table, basis), confusion, reading), source, qubits)
+    run = _calibrated(Run(*_named(table, basis), confusion, reading), source, qubits)
+    if "p_idx" not in records[0].metadata:
+        return run
+    groups: dict[tuple[int, ...], list[Record]] = defaultdict(list)
+    for record in records:
+        groups[tuple(checks.integer("p_idx", i) for i in record.metadata["p_idx"])].append(record)
+    prepared = source.qubits(path, "p_qubits")
+    names, states, kind = preparations.resolve(source.experiment, path, prepared, groups)
+    tables = {
+        names[key]: _named(_table(group, condition, False), basis)[0]
+        for key, group in groups.items()
+    }
+    reading = replace(run.reading, used=run.reading.used | {"p_idx": kind})
+    return replace(run, table=tables, states=states, reading=reading)
 
 
 def _tomography(source: Source) -> list[Record]:
-    """The records of the one state that was measured."""
-    if any("p_idx" in record.metadata for record in source.records):
-        raise ValueError("the data is from process tomography, not from a StateTomography")
+    """The records of the one state or process that was measured."""
     records = [record for record in source.records if "m_idx" in record.metadata]
     if not records:
         raise ValueError("the data is not that of a StateTomography: no record has an 'm_idx'")
     shapes = {
-        (r.path, len(r.metadata["m_idx"]), len(r.metadata["clbits"]), *_heralds(r)) for r in records
+        (
+            r.path,
+            *(len(r.metadata.get(key, ())) for key in ("m_idx", "p_idx", "clbits")),
+            *_heralds(r),
+        )
+        for r in records
     }
     if len(shapes) > 1:
         raise ValueError(qiskit_records.SEVERAL)
     first: dict[tuple[int, ...], Mapping[str, Any]] = {}
     for record in records:
-        other = first.setdefault(tuple(record.metadata["m_idx"]), record.metadata)
+        other = first.setdefault(
+            (*record.metadata["m_idx"], *record.metadata.get("p_idx", ())), record.metadata
+        )
         for key in other.keys() | record.metadata.keys():
             if repr(other.get(key)) != repr(record.metadata.get(key)):
                 raise ValueError(
@@ -92,7 +113,7 @@ def _bits(outcome: int, clbits: Sequence[int]) -> str:
     return "".join(str(outcome >> clbit & 1) for clbit in reversed(clbits))
 
 
-def _table(records: list[Record], condition: str | None) -> _Table:
+def _table(records: list[Record], condition: str | None, check: bool = True) -> _Table:
     """The counts for each `m_idx`, of the shots whose heralding bits read `condition`."""
     heralds = _heralds(records[0])
     table: dict[tuple[int, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -104,7 +125,8 @@ def _table(records: list[Record], condition: str | None) -> _Table:
             seen.add(heralded := _bits(outcome, heralds))
             if heralded == (condition or ""):
                 row[_bits(outcome, record.metadata["clbits"])] += count
-    _check_condition(condition, heralds, sorted(seen))
+    if check:
+        _check_condition(condition, heralds, sorted(seen))
     return table
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.reading import Reading
 from ketmix.core.states import is_circuit
-from ketmix.measurements.qiskit.circuits import CALIBRATION, REGISTER, SETTING
+from ketmix.measurements.qiskit.circuits import CALIBRATION, PREPARATION, REGISTER, SETTING
 
 _ASK = "give the circuits that Plan.circuits made, in the order that they ran, as circuits="
 
@@ -18,6 +18,7 @@ _ASK = "give the circuits that Plan.circuits made, in the order that they ran, a
 class Samples:
     """For each setting: its sites' names, its (entries, sites) bits, and their counts.
 
+    preparations: each setting's, for a process.
     tallies: a readout calibration's (sites, 2, 2) counts of reading x when y was prepared.
     """
 
@@ -25,6 +26,7 @@ class Samples:
     entries: list[tuple[np.ndarray, np.ndarray]]
     tallies: np.ndarray | None
     reading: Reading
+    preparations: list[str]
 
 
 def recognises(data: Any) -> bool:
@@ -50,7 +52,10 @@ def parse(data: Any, circuits: Sequence[Any] | None) -> Samples:
     for index, (result, label, ran) in enumerate(zip(results, labels, own, strict=True)):
         if not (label and {SETTING, CALIBRATION} & set(label)):
             raise ValueError(f"result {index} does not say in which bases it was measured; {_ASK}")
-        if any(ran and key in ran and ran[key] != label.get(key) for key in (SETTING, CALIBRATION)):
+        if any(
+            ran and key in ran and ran[key] != label.get(key)
+            for key in (SETTING, PREPARATION, CALIBRATION)
+        ):
             raise ValueError(f"result {index} is from another circuit; {_ASK}")
         if SETTING in label:
             settings.append(tuple(label[SETTING].split()))
@@ -59,15 +64,18 @@ def parse(data: Any, circuits: Sequence[Any] | None) -> Samples:
             calibration.append((label[CALIBRATION], result, index))
     if not settings:
         raise ValueError("the results hold no measurement of the state")
+    prepared = [label[PREPARATION] for label in labels if label and PREPARATION in label]
+    if len(prepared) not in (0, len(settings)):
+        raise ValueError("some of the results are of a state and some of a process")
     tallies = np.zeros((len(settings[0]), 2, 2))
-    for prepared, result, index in calibration:
+    for bit, result, index in calibration:
         bits, counts = _bits(result, len(tallies), index)
         ones = counts @ bits
-        tallies[:, :, prepared] += np.transpose([counts.sum() - ones, ones])
+        tallies[:, :, bit] += np.transpose([counts.sum() - ones, ones])
     used = {REGISTER: f"the register of {len(settings)} circuits"}
     used |= {CALIBRATION: "readout calibration, applied qubit by qubit"} if calibration else {}
     reading = Reading("Qiskit results", used, {}, ("site 0 is the highest qubit",))
-    return Samples(settings, entries, tallies if calibration else None, reading)
+    return Samples(settings, entries, tallies if calibration else None, reading, prepared)
 
 
 def _label(circuit: Any) -> Mapping[str, Any] | None:

@@ -40,8 +40,8 @@ class Family:
 
 
 def runs(tally: Tally) -> list[Family]:
-    """Always fitted, with a spread so wide that it says nothing."""
-    return [] if tally.runs is None else [Family(RUNS, _indicators(tally.runs), 10.0)]
+    """Each run's rate over the first's. Always fitted, under a prior that says nothing."""
+    return [] if tally.runs is None else [Family(RUNS, _indicators(tally.runs)[1:], 10.0)]
 
 
 def candidates(counts: Counts) -> list[Family]:
@@ -51,8 +51,8 @@ def candidates(counts: Counts) -> list[Family]:
     if apparatus.confusion is None:  # Otherwise the detectors were calibrated.
         found += _efficiencies(counts, most)
     if apparatus.plates:
-        plates = ("HWP", "QWP")
-        names = tuple(f"site {site} {p}" for site in range(len(counts.dims)) for p in plates)
+        sites = range(len(counts.dims) - apparatus.inputs)
+        names = tuple(f"site {site} {plate}" for site in sites for plate in ("HWP", "QWP"))
         found += [Family(ANGLES, None, 5, names), Family(RETARDANCES, None, 15, names)]
     return found
 
@@ -67,6 +67,7 @@ def _drifts(counts: Counts, most: int) -> Iterator[Family]:
     sites = zip(counts.apparatus.effects, tally.settings.T, strict=True)
     keys = [ports.bases(effects)[picks, 0] for effects, picks in sites if len(effects) <= 4 * most]
     if len(keys) == tally.settings.shape[1]:
+        keys += list(tally.settings.T[: counts.apparatus.prepared_sites])
         first, groups = distinct_rows(np.transpose(keys))
         if len(first) < min(rows, most):
             yield Family("drift between bases", _indicators(groups))
@@ -87,16 +88,17 @@ def _efficiencies(counts: Counts, most: int) -> Iterator[Family]:
     outcomes = np.indices(sizes).reshape(len(sizes), -1)
 
     def family(name: str, owners: list[np.ndarray], kind: str) -> Iterator[Family]:
-        found = [(s, x) for s, own in enumerate(owners) for x in range(1, own.max() + 1)]
+        measured = range(first := counts.apparatus.prepared_sites, len(owners))
+        found = [(s, x) for s in measured for x in range(1, owners[s].max() + 1)]
         if 0 < len(found) <= most:
             picks = counts.tally.settings
             design = [(owners[s] == x)[picks[:, s]][:, outcomes[s]] for s, x in found]
-            labels = tuple(f"site {site} {kind} {x}" for site, x in found)
+            labels = tuple(f"site {site - first} {kind} {x}" for site, x in found)
             yield Family(name, np.array(design), labels=labels, kind="efficiencies")
 
     guesses = zip(*map(ports.detectors, effects), strict=True)
     for owners in {b"".join(map(bytes, guess)): guess for guess in guesses}.values():
         yield from family("detector efficiencies", list(owners), "detector")
     each = [np.arange(site[..., 0, 0].size).reshape(site.shape[:2]) for site in effects]
-    if counts.dim <= 32:
+    if counts.dim <= 32 and not counts.tally.multinomial:
         yield from family("projector efficiencies", each, "projector")

@@ -61,7 +61,7 @@ def fit_flaws(
     """
     tried = families.runs(counts.tally)
     forced = {index: family.largest**2 for index, family in enumerate(tried)}
-    model = LinearModel(likelihood, maximum / trace(maximum)) if fit or forced else None
+    model = LinearModel(likelihood, maximum) if fit or forced else None
     if fit and fit.p_value is not None and (counts.dim <= ALWAYS_UP_TO or fit.p_value < SUSPECT):
         assert model
         tried += families.candidates(counts) if model.redundancy >= LEAST_REDUNDANCY else []
@@ -117,8 +117,9 @@ class _Trial:
         if not (ideal.plates and own):
             return ideal
         errors = np.hstack([part.reshape(-1, 2) for part in own])
-        effects = [ideal.plates.effects(s, ideal.sizes[s], e) for s, e in enumerate(errors)]
-        return replace(ideal, effects=tuple(effects))
+        first = ideal.prepared_sites
+        effects = [ideal.plates.effects(s, ideal.sizes[s], e) for s, e in enumerate(errors, first)]
+        return replace(ideal, effects=(*ideal.effects[:first], *effects))
 
     def moved(
         self, theta: np.ndarray, state: np.ndarray
@@ -173,7 +174,7 @@ class _Trial:
             if family.design is not None:
                 value, error = np.exp(value), np.exp(value) * error
             if family.name == families.RUNS:
-                texts[name] = f"{family.size} runs"
+                texts[name] = "fitted"
             elif 0 < len(family.labels) <= LISTED or family.design is None:
                 listed = zip(family.labels, map(plus_minus, value, error), strict=True)
                 texts[name] = ", ".join(map(" ".join, listed)) + " degrees" * (

@@ -13,8 +13,9 @@ from ketmix.numerics.diagnostics import normal_scores
 from ketmix.tomography.intervals.scores import SAMPLES, joined
 
 RESOLUTION = 0.25
-"""In spreads. A search over the states that fit is held back by its penalty, and stalls this near
-a limit, where the figure's slope vanishes. Such an end is put at the limit."""
+"""In spreads: an end this near a limit is put at it. That cures the dip of Jeffreys' interval at
+one count (Brown, Cai and DasGupta), and a search over the states that fit stalls there. A fixed
+figure's end near zero stays, since it is the evidence of entanglement."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,9 +69,9 @@ class Estimate:
         low, high = np.quantile(
             self.allowed_samples, [tail, 1 - tail], method="inverted_cdf", weights=self.weights
         )
-        near, (least, most) = 0 if self.fixed else RESOLUTION * self.std, self.limits
+        near, (least, most) = RESOLUTION * self.std, self.limits
         return (
-            float(least if low - least < near else low),
+            float(least if low - least < near and (least or not self.fixed) else low),
             float(most if most - high < near else high),
         )
 

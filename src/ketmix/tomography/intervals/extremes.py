@@ -14,6 +14,7 @@ import numpy as np
 from ketmix.core.arrays import as_complex, as_real
 from ketmix.core.linalg import dagger, ginibre, psd_power, trace
 from ketmix.numerics.lbfgs import Lbfgs
+from ketmix.tomography import marginal
 from ketmix.tomography.intervals.linear import LinearModel
 
 Tangents = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -47,7 +48,8 @@ def extremes(
     slopes = model.centred(
         tangents(factors @ dagger(factors) / trace(factors @ dagger(factors))[:, None, None])[1]
     )
-    total = model.expected.sum()
+    total, inputs = model.expected.sum(), model.likelihood.data.inputs
+    stiffness = marginal.STIFFNESS * total
     weight = (np.linalg.norm(slopes, axis=(1, 2)) + 1e-12) * 10 / (total + 10 * d)
 
     def evaluate(point: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -64,6 +66,9 @@ def extremes(
         pull = -sides / weight
         force = born.adjoint(model.exposure * weighed) + pull[:, None, None] * gradients / rates
         value = pull * values + np.vecdot(misses, weighed) / 2
+        if inputs > 1:
+            stray, slope = marginal.penalty(states * rates, inputs, stiffness)
+            value, force = value + stray, force + slope
         return value / total, as_real((force @ factor).reshape(len(point), -1)) * (2 / total)
 
     point = as_real(factors.reshape(len(factors), -1))
@@ -74,7 +79,10 @@ def extremes(
         run = Lbfgs(objective, point, 0.2)
         run.settle(STEPS, 4 * STEPS, 0.1 / total)
         point = run.point
-    _, states, _, misses, weighed = evaluate(point)
+    _, states, rates, misses, weighed = evaluate(point)
     influences = (sides * weight)[:, None] * weighed
     offsets = model.signal - misses - model.exposure * wanted
-    return states, tangents(states)[0] + np.vecdot(influences, offsets), influences
+    values = tangents(states)[0] + np.vecdot(influences, offsets)
+    if inputs > 1:  # The marginal is one more thing that is measured, and with no error.
+        values -= 2 * sides * weight * marginal.penalty(states * rates, inputs, stiffness)[0]
+    return states, values, influences

@@ -20,6 +20,7 @@ import numpy as np
 
 from ketmix.core.arrays import Device
 from ketmix.core.linalg import dagger, ginibre, pack, trace, unpack
+from ketmix.tomography import marginal
 from ketmix.tomography.born import Born
 from ketmix.tomography.likelihood import Likelihood
 
@@ -38,6 +39,7 @@ class LinearModel:
     """The counts of `likelihood` as a linear function of the state, about `reference`."""
 
     def __init__(self, likelihood: Likelihood, reference: np.ndarray) -> None:
+        reference = marginal.preserving(reference[None], likelihood.data.inputs)[0]
         self.likelihood, self.born, self.reference = likelihood, likelihood.born, reference
         self.exposure = likelihood.exposure * trace(likelihood.at_best_rate(reference))
         self.signal = self.exposure * self.born(reference[None])[0].clip(0)
@@ -61,8 +63,15 @@ class LinearModel:
         weighed = cells * self._weights
         return weighed - (cells @ self._shared.T) @ self._shared if len(self._shared) else weighed
 
+    def allowed(self, directions: np.ndarray) -> np.ndarray:
+        """Their parts that leave a process trace preserving. I acts on those alone."""
+        inputs = self.likelihood.data.inputs
+        return directions if inputs == 1 else directions - marginal.excess(directions, inputs)
+
     def information(self, directions: np.ndarray) -> np.ndarray:
-        return self.born.adjoint(self.weigh(self.born(directions) * self.exposure) * self.exposure)
+        """Of `allowed` directions."""
+        weighed = self.weigh(self.born(directions) * self.exposure)
+        return self.allowed(self.born.adjoint(weighed * self.exposure))
 
     @cached_property
     def _inverse(self) -> np.ndarray | None:
@@ -70,7 +79,7 @@ class LinearModel:
         units = np.eye(self.born.dim**2)
         if len(units) > DENSE_UP_TO or len(units) * len(self.signal) > 2**20:
             return None
-        values, vectors = np.linalg.eigh(pack(self.information(unpack(units))))
+        values, vectors = np.linalg.eigh(pack(self.information(self.allowed(unpack(units)))))
         return (vectors / (values * (values > 1e-14 * values[-1]) + RIDGE)) @ vectors.T
 
     @property
@@ -96,8 +105,9 @@ class LinearModel:
 
     def solve(self, operators: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """(I + RIDGE)^-1 of each of (batch, d, d) `operators`, and whether that converged."""
+        operators = self.allowed(operators)
         if self._inverse is not None:
-            return unpack(pack(operators) @ self._inverse), True
+            return self.allowed(unpack(pack(operators) @ self._inverse)), True
         from scipy.sparse.linalg import LinearOperator, cg
 
         def on_vectors(function: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
@@ -112,7 +122,7 @@ class LinearModel:
             pack(operators).ravel(),
             rtol=tolerance,
             maxiter=MAX_ITERATIONS,
-            M=dual and on_vectors(lambda x: dual.adjoint(dual(x) * noise)),
+            M=dual and on_vectors(lambda x: self.allowed(dual.adjoint(dual(x) * noise))),
         )
         return unpack(solution.reshape(len(operators), -1)), not short
 

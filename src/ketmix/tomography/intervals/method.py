@@ -6,11 +6,12 @@ the low side. Scored on the shots that chose it, it errs on the high side. For a
 the other way round, so in both cases the interval runs between the two scores.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
-from ketmix.core.arrays import Device
+from ketmix.core.arrays import Device, as_real
 from ketmix.core.linalg import dagger, eigh_descending, ginibre, normalize, projectors, trace
 from ketmix.measurements import readout
 from ketmix.tomography import functions
@@ -53,7 +54,7 @@ class Intervals:
         self._part = Subsystem(counts.dims, sites or tuple(range(len(counts.dims))))
         self._likelihood, self._widening = Likelihood(counts, Device()), widening
         maximum = maximize(self._likelihood, 1e-2)[0]
-        self.model = LinearModel(self._likelihood, maximum / trace(maximum))
+        self.model = LinearModel(self._likelihood, maximum)
         self._parts = parts.split(self._likelihood.counts)
         if self.model.invertible:
             # The maximum follows the noise, and weights that do are biased.
@@ -130,7 +131,7 @@ class Intervals:
         value = np.vdot(operator, model.reference).real + np.vdot(influences, residuals)
         ends = self._ends(value, influences)
         if not model.invertible:
-            unmeasured = operator - model.born.adjoint(influences * model.exposure)[0]
+            unmeasured = model.allowed(operator - model.born.adjoint(influences * model.exposure))
             error = max(e.variance for e in ends) ** 0.5
             if np.ptp(np.linalg.eigvalsh(unmeasured)) > NEGLIGIBLE * error + 1e-9:
                 return self._over_the_fits(
@@ -144,18 +145,31 @@ class Intervals:
             return self.linear(projectors(rows[0]))
         return self.curved(partial(functions.fidelity, rows), -1)
 
-    def purity(self) -> Estimate:
-        """For this quadratic a tangent's shortfall is measured too, as the squared error."""
-        if not (self.model.invertible and self._part.whole):
-            return self.curved(functions.purity, 1)
-        estimates, error = self._estimates
-        mean = estimates.mean(axis=0)
-        value = np.vdot(mean, mean).real - error**2
-        ends = self._ends(value, self.model.influences(2 * mean[None], 1e-3))
-        return self._found(ends, tangents=functions.purity, bend=1)
+    def squared(self, project: Callable[[np.ndarray], np.ndarray]) -> Estimate:
+        """The squared norm of an orthogonal projection of the state, such as the purity.
 
-    def curved(self, tangents: Tangents, bend: int) -> Estimate:
-        """A convex function, with `bend` = +1, or a concave one, with -1."""
+        For this quadratic a tangent's shortfall is measured too, as the squared error.
+        """
+
+        def tangents(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return functions.purity(project(states))
+
+        if not (self.model.invertible and self._part.whole):
+            return self.curved(tangents, 1)
+        estimates = project(self._estimates[0])
+        mean = estimates.mean(axis=0)
+        value = np.vdot(mean, mean).real - np.var(estimates, axis=0, ddof=1).sum() / parts.PARTS
+        ends = self._ends(value, self.model.influences(2 * mean[None], 1e-3))
+        return self._found(ends, tangents=tangents, bend=1)
+
+    def purity(self) -> Estimate:
+        return self.squared(lambda states: states)
+
+    def curved(self, tangents: Tangents, bend: int, search: bool = True) -> Estimate:
+        """A convex function, with `bend` = +1, or a concave one, with -1.
+
+        Without `search`, the far end of a small state's is not searched for.
+        """
         tangents = self._part.lifted(tangents)
         if not self.model.invertible:
             return self._over_the_fits(tangents, bend)
@@ -170,7 +184,7 @@ class Intervals:
         return self._found(
             self._ends(parts.ORDERS @ scores[:-1], influences[:-1], HELD_OUT),
             self._ends(scores[-1], influences[-1:]),
-            tangents=tangents,
+            tangents=tangents if search else None,
             bend=bend,
         )
 
@@ -204,7 +218,7 @@ class Intervals:
         roots = np.sqrt(values.clip(1e-9)) * (np.arange(d) < ranks[:, None])
         fits = maximize(likelihood, 0.1, vectors * roots[:, None])
         costs = 2 * likelihood(fits)[0] / self._widening**2
-        dropped = (d - ranks) ** 2 * likelihood.data.freedom / (d**2 - 1)
+        dropped = (d - ranks) ** 2 * likelihood.data.freedom / likelihood.data.parameters
         fitting = fits[costs - costs[-1] <= dropped + 2 * np.sqrt(2 * dropped)]
         return fitting[np.arange(STARTS) % min(len(fitting), STARTS // 2)] / self._rate
 
@@ -232,7 +246,12 @@ class Intervals:
         return self._between(ends[0], ends[1], bool(fixed))
 
     def element_errors(self, state: np.ndarray) -> np.ndarray:
-        """How far each element of `state` may be from the truth, as a root mean square.
+        """Of the real part of each element of `state`, plus i times that of its imaginary part."""
+        errors = self.errors(state, as_real).clip(max=0.5).view(complex)
+        return errors - 1j * np.diag(np.diagonal(errors).imag)
+
+    def errors(self, state: np.ndarray, view: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """How far a real linear `view` of `state` may be from the truth's, as root mean squares.
 
         That is its distance from the unbiased estimate, and that estimate's error, in quadrature.
         With incomplete measurements the distance is to the farthest states that fit, over z.
@@ -249,13 +268,12 @@ class Intervals:
                 model.born.to_cells(readout.redrawn(tallies, signal, rng) - signal) for _ in noise
             ]
         down = self._part.down
-        steps = down(model.steps(np.vstack([model.residuals(counts[None]), noise]))).view(float)
-        offset = (down(model.reference) - state).view(float) + steps[0]
+        steps = view(down(model.steps(np.vstack([model.residuals(counts[None]), noise]))))
+        offset = view(down(model.reference[None]) - state)[0] + steps[0]
         if not model.invertible:
             slopes = ginibre(rng, DIRECTIONS, *state.shape)
             slopes = self._part.up(slopes + dagger(slopes))
             centres, sides = self._chosen[-1] + 0 * slopes, np.ones(DIRECTIONS)
             far = extremes(model, lambda s: (trace(s @ slopes), slopes), centres, sides)[0]
-            offset = abs((down(far) - state).view(float)).max(axis=0) / DISTANCE
-        errors = np.sqrt(offset**2 + (steps[1:] ** 2).mean(axis=0)).clip(max=0.5).view(complex)
-        return errors - 1j * np.diag(np.diagonal(errors).imag)
+            offset = abs(view(down(far) - state)).max(axis=0) / DISTANCE
+        return np.sqrt(offset**2 + (steps[1:] ** 2).mean(axis=0))

@@ -92,7 +92,7 @@ def up_to_last(flags: np.ndarray) -> int:
 def fitted(likelihood: Likelihood, maximum: np.ndarray) -> Prior:
     """The default: the leading eigenvectors of the likeliest state, over a bulk of fitted shape."""
     d = len(maximum)
-    if likelihood.data.freedom < min(d**2 - 1, SPARSE * d):
+    if likelihood.data.freedom < min(likelihood.data.parameters, SPARSE * d):
         return Prior("bures")
     values, basis = eigh_descending(maximum)
     values = values.clip(0)

@@ -44,6 +44,16 @@ class Diagnostics(Recordable, kind="sampler diagnostics"):
     def converged(self) -> bool:
         return self.r_hat <= R_HAT and self.effective_draws >= EFFECTIVE_DRAWS
 
+    def describe(self) -> str:
+        return f"R-hat {self.r_hat:.3f}, {self.effective_draws:.0f} effective draws"
+
+    def notes(self) -> list[str]:
+        note = (
+            f"The sampler did not reach R-hat {R_HAT} and {EFFECTIVE_DRAWS} effective draws. "
+            "Do not quote these figures."
+        )
+        return [] if self.converged else [note]
+
     def to_record(self) -> dict[str, Any]:
         return {
             "r_hat": self.r_hat,

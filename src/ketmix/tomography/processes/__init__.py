@@ -1,0 +1,1 @@
+"""Process tomography: a channel is estimated as its Choi state."""
