@@ -9,7 +9,7 @@ import json
 import sys
 import tempfile
 from collections import defaultdict
-from functools import cache, reduce
+from functools import reduce
 from pathlib import Path
 
 import families
@@ -25,7 +25,6 @@ OPEN = ["depolarising", "damping", "coherent", "correlated"]
 SET_ASIDE = ["none", "dephasing and coherent", "random", "half depolarised"]
 
 
-@cache
 def paulis(n):
     return np.array([reduce(np.kron, p) for p in itertools.product(families.PAULIS, repeat=n)])
 

@@ -197,6 +197,17 @@ def test_any_povm(rng):
     assert np.allclose(km.maximum_likelihood(counts), rho, atol=1e-4)
 
 
+def test_many_counts_in_one_setting_get_independent_draws():
+    posterior = km.estimate(km.Counts.from_pauli({"Y": [7 * 10**5, 3 * 10**5]}), rng=0)
+    x, y, z = np.einsum(
+        "pab,sba->ps", [[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]], posterior.states
+    ).real
+    assert (posterior.prior.name, posterior.converged) == ("bootstrap", True)
+    assert (y.mean(), y.std()) == pytest.approx((0.4, (0.84 / 1e6) ** 0.5), rel=0.12)
+    assert abs(y.mean() - 0.4) < 2e-4
+    assert min(x.std(), z.std()) > 0.35 > 4 * max(abs(x.mean()), abs(z.mean()))
+
+
 def test_incomplete_data_gives_wide_intervals(rng):
     ghz = km.sources.ghz(2)
     posterior = km.estimate(

@@ -15,19 +15,29 @@ import numpy as np
 from ketmix.core.arrays import Array, Device, namespace
 
 MAX_LEAPS = 1000
+LEAST_DRAWS = 100
+"""Of each chain, before it is first judged."""
 ACCEPTANCE = 0.82
 """Near Stan's default of 0.8, above the optimum of 0.65 for a margin in stiff spots."""
 GROUP_SIZE = 10_000
 """Coordinates in a group of chains, below which a thread costs more than it saves."""
 
 
+class OverBudgetError(Exception):
+    """The chains would need more gradients than they were allowed."""
+
+
 @dataclass
 class Tuning:
-    """The step and a trajectory's mean duration, in whitened coordinates, and the work so far."""
+    """The step and a trajectory's mean duration, in whitened coordinates, and the work so far.
+
+    patience: the gradients that may be taken, with `LEAST_DRAWS` trajectories still to come.
+    """
 
     step: float = 0.2
     duration: float = 1.8
     gradients: int = 0
+    patience: float = math.inf
 
     @property
     def leaps(self) -> float:
@@ -85,6 +95,8 @@ class Chains:
     def advance(self, tuning: Tuning) -> Array:
         """One trajectory for each chain. Returns their acceptance probabilities."""
         xp, rng, count = namespace(self.point), self.rng, self.point.shape[0]
+        if tuning.gradients + LEAST_DRAWS * tuning.leaps > tuning.patience:
+            raise OverBudgetError
         # Varying the length breaks resonances; short steps now and then free a chain in a stiff
         # spot.
         leaps = math.ceil(tuning.leaps * rng.uniform(0.5, 1.3))

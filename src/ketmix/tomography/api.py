@@ -17,7 +17,8 @@ from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import ConvergenceWarning, maximize
 from ketmix.tomography.posterior import Posterior
-from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior, fitted
+from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior
+from ketmix.tomography.sampling.default import default_draws
 from ketmix.tomography.sampling.sampler import sample
 
 
@@ -68,9 +69,15 @@ def estimate(
             used, diagnostics = Prior(repr(prior), prior), None
             draws, weights = _weigh(likelihood, prior, widening**2)
         else:
-            used = fitted(likelihood, maximum) if prior == "adaptive" else Prior(prior)
-            chains, diagnostics = sample(likelihood, used, maximum, rng, threads, progress)
-            draws, weights = chains.reshape(-1, chains.shape[-1]), None
+            weights = None
+            if prior == "adaptive":
+                used, draws, diagnostics = default_draws(
+                    likelihood, maximum, rng, threads, progress
+                )
+            else:
+                used = Prior(prior)
+                chains, diagnostics = sample(likelihood, used, maximum, rng, threads, progress)
+                draws = chains.reshape(-1, chains.shape[-1])
     plain = prior != "adaptive"
     posterior = Posterior(
         counts, used, draws, weights, fit, diagnostics, widening, plain, flaws, origin=origin

@@ -18,7 +18,10 @@ class ConvergenceWarning(UserWarning):
 
 
 def maximize(
-    likelihood: Likelihood, tolerance: float = 1e-4, factors: np.ndarray | None = None
+    likelihood: Likelihood,
+    tolerance: float = 1e-4,
+    factors: np.ndarray | None = None,
+    steps: int | None = None,
 ) -> np.ndarray:
     """Each rate * rho = A A^dagger at its maximum, once ten steps gain under `tolerance`.
 
@@ -35,7 +38,7 @@ def maximize(
         return value / total, as_real((gradient @ factor).reshape((batch, -1))) * (2 / total)
 
     run = Lbfgs(objective, as_real(likelihood.device.put(factors.reshape(batch, -1))))
-    run.settle(10, MAX_STEPS, tolerance / max(total, 1e4))
+    run.settle(10, steps or MAX_STEPS, tolerance / max(total, 1e4))
     if run.steps >= MAX_STEPS:
         message = f"the likelihood was still rising after {MAX_STEPS} steps, so this is no maximum"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

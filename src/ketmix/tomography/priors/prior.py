@@ -31,7 +31,8 @@ SPARSE = 6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior(Recordable, kind="prior"):
-    """name: "adaptive", "hilbert-schmidt", "bures", "haar", or a description of `states`.
+    """name: "adaptive", "hilbert-schmidt", "bures", "haar", or a description of `states`;
+        or "bootstrap", where the default gave way to that.
     states: those of a finite prior.
     basis, variances, floors: the parameters of `densities.Adaptive`, in the columns of `basis`.
 

@@ -2,8 +2,6 @@
 
 import warnings
 
-import numpy as np
-
 from ketmix.core import checks
 from ketmix.core.arrays import blas_threads, serial_blas
 from ketmix.core.checks import Progress, Seed
@@ -14,9 +12,8 @@ from ketmix.tomography.api import laid_out
 from ketmix.tomography.flaws.fitting import fitted_model
 from ketmix.tomography.marginal import preserving
 from ketmix.tomography.maximum import ConvergenceWarning
-from ketmix.tomography.priors.prior import fitted
 from ketmix.tomography.processes.result import Process
-from ketmix.tomography.sampling.sampler import sample
+from ketmix.tomography.sampling.default import default_draws
 
 SAMPLED_UP_TO = 64
 """The Choi state's dimension. Beyond three qubits the estimate is the likeliest channel."""
@@ -52,9 +49,8 @@ def estimate_process(
             progress("fitting")
         likelihood, maximum, fit, flaws = fitted_model(counts, grid, place, fit_apparatus)
         if counts.dim <= SAMPLED_UP_TO:
-            prior = fitted(likelihood, maximum)
-            chains, diagnostics = sample(likelihood, prior, maximum, generator, threads, progress)
-            maximum = unpack(np.mean(chains, axis=(0, 1)))
+            _, draws, diagnostics = default_draws(likelihood, maximum, generator, threads, progress)
+            maximum = unpack(draws.mean(axis=0))
         choi = preserving(maximum[None], grid.inputs)[0]
     widening = fit.dispersion**0.5 if widen else 1.0
     process = Process(counts, choi, fit, diagnostics, widening, flaws, origin=origin)

@@ -4,6 +4,7 @@ The density is p(W | n) proportional to p(W) prod_x mu_x^(n_x) exp(-mu_x), where
 mu_x = e_x tr(E_x W) + b_x. `Chart` gives its coordinates, and `numerics.hmc` the draws.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from ketmix.core.fields import Fields
 from ketmix.core.linalg import dagger, pack, trace
 from ketmix.core.records import Recordable
 from ketmix.numerics.diagnostics import diagnose
-from ketmix.numerics.hmc import MAX_LEAPS, Chains, Tuning
+from ketmix.numerics.hmc import LEAST_DRAWS, MAX_LEAPS, Chains, Tuning
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.chart import Chart
@@ -45,6 +46,8 @@ class Diagnostics(Recordable, kind="sampler diagnostics"):
         return self.r_hat <= R_HAT and self.effective_draws >= EFFECTIVE_DRAWS
 
     def describe(self) -> str:
+        if not self.gradients:
+            return f"{self.effective_draws:.0f} independent draws"
         return f"R-hat {self.r_hat:.3f}, {self.effective_draws:.0f} effective draws"
 
     def notes(self) -> list[str]:
@@ -75,9 +78,13 @@ def sample(
     rng: np.random.Generator,
     threads: int = 1,
     progress: Progress = None,
+    patience: float = math.inf,
 ) -> tuple[np.ndarray, Diagnostics]:
     """Packed (chains, draws, d^2) states, from a start near the maximum-likelihood `maximum`."""
-    warmup, tuning = Warmup(likelihood, prior, maximum, rng, threads, progress), Tuning()
+    warmup, tuning = (
+        Warmup(likelihood, prior, maximum, rng, threads, progress),
+        Tuning(patience=patience),
+    )
     walkers, centre = warmup.start(), maximum
     # Small problems are cheap a step, and the slow ones among them need very many steps.
     budget = int(MAX_GRADIENTS * np.clip(8 / len(maximum), 1, 4))
@@ -99,7 +106,7 @@ def _draw(
     basis = chart.likelihood.device.put(chart.basis)
     draws: list[Array] = []
     watched: list[Array] = []
-    stride, target, lengthened = 1, 100, 0
+    stride, target, lengthened = 1, LEAST_DRAWS, 0
     while True:
         while len(watched) < target:
             chains.advance(tuning)
