@@ -79,6 +79,12 @@ def eigh_descending(hermitian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[..., ::-1], vectors[..., ::-1]
 
 
+def onto_simplex(values: np.ndarray, total: float) -> np.ndarray:
+    """The nearest non-negative rows that sum to `total`, for rows in descending order."""
+    shifts = (np.cumsum(values, axis=-1) - total) / np.arange(1, values.shape[-1] + 1)
+    return (values - shifts.max(axis=-1, keepdims=True, initial=-np.inf)).clip(0)
+
+
 def support(eigenvalues: Array) -> Array:
     """Which eigenvalues of a positive matrix are more than rounding noise."""
     xp = namespace(eigenvalues)

@@ -21,6 +21,9 @@ from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior
 from ketmix.tomography.sampling.default import default_draws
 from ketmix.tomography.sampling.sampler import sample
 
+FULLY_SAMPLED = 64
+"""Above this dimension the default draws, which no interval uses, are only enough for a mean."""
+
 
 def estimate(
     counts: Counts,
@@ -72,7 +75,7 @@ def estimate(
             weights = None
             if prior == "adaptive":
                 used, draws, diagnostics = default_draws(
-                    likelihood, maximum, rng, threads, progress
+                    likelihood, maximum, rng, threads, progress, counts.dim > FULLY_SAMPLED
                 )
             else:
                 used = Prior(prior)

@@ -4,22 +4,61 @@ A cell is one outcome of one setting. Neither map ever forms the effect of a who
 """
 
 import math
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from ketmix.core.arrays import Array, Device, as_complex, as_real, namespace
-from ketmix.core.linalg import pack, unpack
+from ketmix.core.arrays import Array, Device, namespace
+from ketmix.core.linalg import normalize, pack, unpack
 from ketmix.measurements.apparatus import kron_each
 
 PAIRED = 4
 """Sites are taken together up to this dimension, which makes the products large enough for BLAS."""
+WHOLE = 2**14
+"""Up to this many entries, the effects of all the sites are one block."""
 CACHED = 2**17
 """The numbers in the largest intermediate of `Listed`: a megabyte."""
 
 
-class Born:
-    """For every product of the sites' measurements.
+def _hermitian_basis(d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal real matrices as rows, and which are antisymmetric, and so are taken times i."""
+    rows, columns = np.indices((d, d)).reshape(2, -1)
+    units = np.eye(d * d)
+    return normalize(
+        units + np.sign(columns - rows)[:, None] * units[columns * d + rows]
+    ), rows > columns
 
+
+class _Product:
+    """The Kronecker product of some real matrices, applied to flat rows one factor at a time."""
+
+    def __init__(self, factors: list[np.ndarray], device: Device, dtype: Any) -> None:
+        self._factors = [device.put(factor.astype(dtype)) for factor in factors]
+
+    def __call__(self, x: Array) -> Array:
+        *first, last = self._factors
+        batch, rest = x.shape
+        for factor in first:
+            rest //= factor.shape[1]
+            x = factor @ x.reshape((-1, factor.shape[1], rest))
+        return (x.reshape((-1, rest)) @ last.mT).reshape((batch, -1))
+
+    def adjoint(self, x: Array) -> Array:
+        *first, last = self._factors
+        batch, rest = x.shape[0], last.shape[1]
+        x = x.reshape((-1, last.shape[0])) @ last
+        for factor in reversed(first):
+            x = factor.mT @ x.reshape((-1, factor.shape[0], rest))
+            rest *= factor.shape[1]
+        return x.reshape((batch, -1))
+
+
+class Born:
+    """For every product of the sites' measurements, in real arithmetic.
+
+    The state is expanded in products of each block's Hermitian basis. One with k imaginary factors
+    is i^k times a real matrix, so it packs to that matrix with the sign + + - - for k mod 4.
     Cells are in grid order: each site's setting and outcome in turn.
     """
 
@@ -27,46 +66,44 @@ class Born:
         self, effects: tuple[np.ndarray, ...], device: Device, dtype: type = complex
     ) -> None:
         self._sites = [site.shape[:2] for site in effects]
+        self.dim, real = math.prod(site.shape[-1] for site in effects), np.finfo(dtype).dtype
+        whole = math.prod(site.size for site in effects) <= WHOLE
         blocks: list[np.ndarray] = []
-        for site in effects:
+        for site in reversed(effects):
             flat = site.reshape(-1, *site.shape[2:])
-            if blocks and blocks[-1].shape[-1] * flat.shape[-1] <= PAIRED:
-                blocks[-1] = np.kron(blocks[-1], flat)
+            if blocks and (whole or blocks[0].shape[-1] * flat.shape[-1] <= PAIRED):
+                blocks[0] = np.kron(flat, blocks[0])
             else:
-                blocks.append(flat)
-        self._dims = [block.shape[-1] for block in blocks]
-        self.dim = math.prod(self._dims)
-        flats: list[np.ndarray] = [b.reshape(len(b), -1).astype(dtype) for b in blocks]
-        *first, last = flats
-        self._forward = [device.put(block.conj()) for block in first]
-        self._backward = [device.put(block.T) for block in first]
-        self._last = as_real(device.put(last))
-        n = len(blocks)
-        self._paired = (0, *(1 + site + n * side for site in range(n) for side in (0, 1)))
-        self._unpaired = tuple(int(axis) for axis in np.argsort(self._paired))
+                blocks.insert(0, flat)
+        self._dims, factors = [block.shape[-1] for block in blocks], list(map(pack, blocks))
+        if (n := len(blocks)) > 1:
+            bases, imaginary = zip(*map(_hermitian_basis, self._dims), strict=True)
+            factors = [factor @ basis.T for factor, basis in zip(factors, bases, strict=True)]
+            signs = 1 - (reduce(np.add.outer, [1 * flags for flags in imaginary]).ravel() & 2)
+            self._expand, self._signs = (
+                _Product([*bases], device, real),
+                device.put(signs.astype(real)),
+            )
+            self._paired = (0, *(1 + site + n * side for site in range(n) for side in (0, 1)))
+            self._unpaired = tuple(int(axis) for axis in np.argsort(self._paired))
+        self._effects = _Product(factors, device, real)
 
     def __call__(self, states: Array) -> Array:
-        """(batch, d, d) to (batch, cells)."""
-        batch = states.shape[0]
-        x = states.reshape((batch, *self._dims, *self._dims))
-        x, rest = namespace(x).permute_dims(x, self._paired), self.dim**2
-        for block in self._forward:
-            rest //= block.shape[1]
-            x = block @ x.reshape((-1, block.shape[1], rest))
-        return (as_real(x.reshape((-1,))).reshape((-1, 2 * rest)) @ self._last.mT).reshape(
-            (batch, -1)
-        )
+        """Hermitian (batch, d, d) to (batch, cells)."""
+        x = pack(states)
+        if len(self._dims) > 1:
+            tensor = namespace(x).permute_dims(x.reshape((-1, *self._dims * 2)), self._paired)
+            x = self._expand(tensor.reshape(x.shape)) * self._signs
+        return self._effects(x)
 
     def adjoint(self, weights: Array) -> Array:
         """(batch, cells) to the weighted sums of the effects, (batch, d, d)."""
-        batch = weights.shape[0]
-        x = as_complex(weights.reshape((-1, self._last.shape[0])) @ self._last)
-        rest = x.shape[1]
-        for block in reversed(self._backward):
-            x = block @ x.reshape((-1, block.shape[1], rest))
-            rest *= block.shape[0]
-        x = x.reshape((batch, *(d for d in self._dims for _ in (0, 1))))
-        return namespace(x).permute_dims(x, self._unpaired).reshape((batch, self.dim, self.dim))
+        x = self._effects.adjoint(weights)
+        if len(self._dims) > 1:
+            shape = (-1, *(d for d in self._dims for _ in (0, 1)))
+            tensor = self._expand.adjoint(x * self._signs).reshape(shape)
+            x = namespace(x).permute_dims(tensor, self._unpaired).reshape(x.shape)
+        return unpack(x)
 
     def to_cells(self, table: np.ndarray) -> np.ndarray:
         """(..., settings, outcomes) tables as (..., cells)."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.arrays import Device
+from ketmix.core.linalg import dagger
 from ketmix.measurements.apparatus import misread
 from ketmix.measurements.counts import Counts, check_size
 from ketmix.tomography.born import Born, Listed
@@ -97,6 +98,20 @@ class Grid:
     @cached_property
     def born(self) -> Born:
         return self.born_on(Device())
+
+    @cached_property
+    def dual(self) -> Born | None:
+        """The effects' dual frame, if every product of the sites' complete settings was run.
+
+        Plain linear inversion is then sum_x D_x n_x / e_x.
+        """
+        duals = []
+        for site in self.effects if self.exposure.all() and self.listed is None else ():
+            flat = site.reshape(-1, site.shape[-1] ** 2)
+            if flat.shape[1] > 256 or np.linalg.matrix_rank(flat, rtol=1e-3) < flat.shape[1]:
+                return None
+            duals.append(dagger(np.linalg.pinv(flat)).reshape(site.shape))
+        return Born(tuple(duals), Device()) if duals else None
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """(..., settings, outcomes) values for the settings of the `Counts`, in the rows here."""

@@ -40,7 +40,7 @@ class Likelihood:
         self._signal = max(self.total - self.background.sum(), math.sqrt(self.total))
         scale = self._signal * data.dim / np.trace(frame).real
         self.exposure, self.frame = scale * exposure, scale * frame
-        counts = self.counts[None] if replicas is None else replicas
+        self.replicas = counts = self.counts[None] if replicas is None else replicas
         self.batch = len(counts)
         seen = (counts > 0) & (exposure > 0)
         divisor = np.where(seen, self.exposure, 1)

@@ -5,16 +5,32 @@ import warnings
 import numpy as np
 
 from ketmix.core.arrays import Array, as_complex, as_real, to_numpy
-from ketmix.core.linalg import dagger
+from ketmix.core.linalg import dagger, eigh_descending, onto_simplex
 from ketmix.numerics.lbfgs import Lbfgs
 from ketmix.tomography.likelihood import Likelihood
 
+INVERTED_ABOVE = 16
+"""Up to this dimension linear inversion saves less than it costs."""
 MAX_STEPS = 5000
 """Fits of complete data take tens to hundreds."""
 
 
 class ConvergenceWarning(UserWarning):
     """A fit or the sampler ran out of its budget before it converged."""
+
+
+def starts(likelihood: Likelihood) -> np.ndarray:
+    """Factors of the states nearest to linear inversion's, or else of the maximally mixed one.
+
+    Every eigenvalue keeps a hundredth of the noise's edge, since a zero could never grow.
+    """
+    d, dual = likelihood.born.dim, likelihood.data.dual
+    if dual is None or d <= INVERTED_ABOVE:
+        return np.tile(np.eye(d, dtype=complex) / d**0.5, (likelihood.batch, 1, 1))
+    rates = (likelihood.replicas - likelihood.background) / likelihood.exposure
+    values, vectors = eigh_descending(dual.adjoint(rates))
+    values = onto_simplex(values, 1) + abs(values[:, -1:]) / 100 + 1e-9
+    return vectors * np.sqrt(values / values.sum(axis=1, keepdims=True))[:, None]
 
 
 def maximize(
@@ -28,8 +44,8 @@ def maximize(
     `factors` are the (batch, d, d) starts for A. A column of zeros stays so, which limits the rank.
     """
     d, total = likelihood.born.dim, likelihood.total
-    if factors is None:
-        factors = np.tile(np.eye(d, dtype=complex) / d**0.5, (likelihood.batch, 1, 1))
+    factors = starts(likelihood) if factors is None else factors
+    tolerance *= max(d / 16, 1) ** 2  # The noise itself gains d^2 / 2.
     batch = len(factors)
 
     def objective(point: Array) -> tuple[Array, Array]:

@@ -18,10 +18,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ketmix.core.arrays import Device
 from ketmix.core.linalg import dagger, ginibre, pack, trace, unpack
 from ketmix.tomography import marginal
-from ketmix.tomography.born import Born
 from ketmix.tomography.likelihood import Likelihood
 
 HALF_COUNT = 0.5
@@ -76,9 +74,9 @@ class LinearModel:
     @cached_property
     def _inverse(self) -> np.ndarray | None:
         """(I + RIDGE)^-1 on packed matrices, where that is small."""
-        units = np.eye(self.born.dim**2)
-        if len(units) > DENSE_UP_TO or len(units) * len(self.signal) > 2**20:
+        if (size := self.born.dim**2) > DENSE_UP_TO or size * len(self.signal) > 2**20:
             return None
+        units = np.eye(size)
         values, vectors = np.linalg.eigh(pack(self.information(self.allowed(unpack(units)))))
         return (vectors / (values * (values > 1e-14 * values[-1]) + RIDGE)) @ vectors.T
 
@@ -88,20 +86,6 @@ class LinearModel:
         data, inverse = self.likelihood.data, self._inverse
         rank = data.freedom if inverse is None else len(inverse) - 1 - RIDGE * np.trace(inverse)
         return data.measured - round(rank)
-
-    @cached_property
-    def _dual(self) -> Born | None:
-        """The effects' dual frame, if every product of the sites' complete settings was run.
-
-        Plain linear inversion is then sum_x D_x n_x / e_x, and its covariance is close to I^-1.
-        """
-        duals, data = [], self.likelihood.data
-        for site in data.effects if self.exposure.all() and data.listed is None else ():
-            flat = site.reshape(-1, site.shape[-1] ** 2)
-            if flat.shape[1] > 256 or np.linalg.matrix_rank(flat, rtol=1e-3) < flat.shape[1]:
-                return None
-            duals.append(dagger(np.linalg.pinv(flat)).reshape(site.shape))
-        return Born(tuple(duals), Device()) if duals else None
 
     def solve(self, operators: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """(I + RIDGE)^-1 of each of (batch, d, d) `operators`, and whether that converged."""
@@ -116,7 +100,7 @@ class LinearModel:
 
             return LinearOperator((operators.size,) * 2, apply, dtype=float)
 
-        dual, noise = self._dual, 1 / (self._weights * self.exposure**2).clip(1e-300)
+        dual, noise = self.likelihood.data.dual, 1 / (self._weights * self.exposure**2).clip(1e-300)
         solution, short = cg(
             on_vectors(lambda x: self.information(x) + RIDGE * x),
             pack(operators).ravel(),
@@ -129,7 +113,7 @@ class LinearModel:
     @cached_property
     def _blindness(self) -> float:
         """sum_k (RIDGE / (RIDGE + I_k))^2 over I's eigenvalues: one for each unmeasured."""
-        if self._dual:
+        if self.likelihood.data.dual:
             return 0.0
         probes = ginibre(np.random.default_rng(0), PROBES, *self.reference.shape)
         solution, converged = self.solve((probes + dagger(probes)) / 2**0.5, 1e-3)

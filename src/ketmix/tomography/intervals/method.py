@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ketmix.core.arrays import Device, as_real
-from ketmix.core.linalg import dagger, eigh_descending, ginibre, normalize, projectors, trace
+from ketmix.core.linalg import dagger, eigh_descending, ginibre, gram, normalize, projectors, trace
 from ketmix.measurements import readout
 from ketmix.tomography import functions
 from ketmix.tomography.grid import Grid
@@ -23,7 +23,7 @@ from ketmix.tomography.intervals.linear import LinearModel
 from ketmix.tomography.intervals.scores import End, end, joined, outermost
 from ketmix.tomography.intervals.subsystem import Subsystem
 from ketmix.tomography.likelihood import Likelihood
-from ketmix.tomography.maximum import maximize
+from ketmix.tomography.maximum import INVERTED_ABOVE, maximize, starts
 
 HELD_OUT = 1 - 1 / parts.PARTS
 """The share of the shots that score a tangent."""
@@ -53,11 +53,14 @@ class Intervals:
     ) -> None:
         self._part = Subsystem(counts.dims, sites or tuple(range(len(counts.dims))))
         self._likelihood, self._widening = Likelihood(counts, Device()), widening
-        maximum = maximize(self._likelihood, 1e-2)[0]
-        self.model = LinearModel(self._likelihood, maximum)
+        if counts.dual and counts.dim > INVERTED_ABOVE:
+            first = gram(starts(self._likelihood)[0].T)
+        else:
+            first = maximize(self._likelihood, 1e-2)[0]
+        self.model = LinearModel(self._likelihood, first)
         self._parts = parts.split(self._likelihood.counts)
         if self.model.invertible:
-            # The maximum follows the noise, and weights that do are biased.
+            # That state follows the noise, and weights that do are biased.
             estimates, error = self._linear_estimates()
             reference = parts.smoothed(estimates.mean(axis=0)[None], np.array([error]))[0]
             self.model = LinearModel(self._likelihood, reference)
@@ -177,8 +180,8 @@ class Intervals:
         rough = parts.roughened(estimates.mean(axis=0), error)
         values, gradients = tangents(np.concatenate([self._chosen, rough[None]]))
         # On the shots that chose it, the tangent is moved to the state that follows them closest.
-        starts, values = np.concatenate([self._chosen[:-1], rough[None]]), np.delete(values, -2)
-        steps = np.tensordot(parts.SCORING, estimates, 1) - starts
+        points, values = np.concatenate([self._chosen[:-1], rough[None]]), np.delete(values, -2)
+        steps = np.tensordot(parts.SCORING, estimates, 1) - points
         scores = values + trace(gradients[:-1] @ steps)
         influences = self.model.influences(gradients[:-1], 1e-2)
         return self._found(

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from ketmix.core.linalg import dagger
+from ketmix.core.linalg import dagger, onto_simplex
 
 PARTS = 4
 """The first only chooses, which costs sqrt(4/3) in spread. Each further part doubles the work."""
@@ -72,7 +72,5 @@ def roughened(estimate: np.ndarray, error: float) -> np.ndarray:
     (level,), (excess,) = _shrunk(values[None], np.array([error]), np.zeros(1))
     # The eigenvalue that shows as b + x is b + (x + sqrt(x^2 - R^2)) / 2.
     clear = np.where(excess > 0, (values + level + excess) / 2, 0)
-    bulk = values[excess == 0][::-1]
-    shifts = (np.cumsum(bulk) - max(1 - clear.sum(), 0)) / np.arange(1, len(bulk) + 1)
-    gathered = (values - shifts.max(initial=-1)).clip(0)
-    return _with_spectrum(vectors, np.where(excess > 0, clear, gathered))
+    clear[excess == 0] = onto_simplex(values[excess == 0][::-1], max(1 - clear.sum(), 0))[::-1]
+    return _with_spectrum(vectors, clear)

@@ -49,7 +49,9 @@ def estimate_process(
             progress("fitting")
         likelihood, maximum, fit, flaws = fitted_model(counts, grid, place, fit_apparatus)
         if counts.dim <= SAMPLED_UP_TO:
-            _, draws, diagnostics = default_draws(likelihood, maximum, generator, threads, progress)
+            _, draws, diagnostics = default_draws(
+                likelihood, maximum, generator, threads, progress, counts.dim > 16
+            )
             maximum = unpack(draws.mean(axis=0))
         choi = preserving(maximum[None], grid.inputs)[0]
     widening = fit.dispersion**0.5 if widen else 1.0

@@ -19,7 +19,7 @@ from ketmix.numerics.hmc import OverBudgetError
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import maximize
 from ketmix.tomography.priors.prior import Prior, fitted
-from ketmix.tomography.sampling.sampler import EFFECTIVE_DRAWS, Diagnostics, sample
+from ketmix.tomography.sampling.sampler import EFFECTIVE_DRAWS, FOR_A_MEAN, Diagnostics, sample
 
 PATIENCE = {8: 8_000, 16: 20_000}
 """Up to each dimension, the gradients that the sampler may take. Most data needs 1,000 to 5,000."""
@@ -33,12 +33,16 @@ def default_draws(
     rng: np.random.Generator,
     threads: int,
     progress: Progress,
+    mean_only: bool,
 ) -> tuple[Prior, np.ndarray, Diagnostics]:
     """The prior that was used, the (count, d^2) packed draws, and their diagnostics."""
     d, prior = len(maximum), fitted(likelihood, maximum)
     patience = min((most for size, most in PATIENCE.items() if d <= size), default=np.inf)
+    wanted = FOR_A_MEAN if mean_only else EFFECTIVE_DRAWS
     with suppress(OverBudgetError):
-        chains, diagnostics = sample(likelihood, prior, maximum, rng, threads, progress, patience)
+        chains, diagnostics = sample(
+            likelihood, prior, maximum, rng, threads, progress, patience, wanted
+        )
         if diagnostics.converged or patience == np.inf:
             return prior, chains.reshape(-1, d * d), diagnostics
     blind = likelihood.exposure * likelihood.born(np.eye(d, dtype=complex)[None])[0].clip(0)

@@ -25,6 +25,9 @@ from ketmix.tomography.sampling.warmup import CHAINS, Warmup
 EFFECTIVE_DRAWS = 400
 R_HAT = 1.01
 """Both as advised by Vehtari et al. (arXiv:1903.08008): a mean is then good to 5% of its spread."""
+FOR_A_MEAN = 40
+"""Effective draws where only the mean is wanted, with R-hat 1.1 (Gelman et al., Bayesian Data
+Analysis, 3rd ed., 11.5). Its squared error is then at most 2.5% above the exact mean's."""
 MAX_GRADIENTS = 200_000
 """The budget for a chain: about a hundred times what complete data takes."""
 MAX_STORED = 2**27
@@ -33,17 +36,29 @@ RESTARTS = 3
 """How often a run that mixes badly is tuned afresh, with longer trajectories."""
 
 
+def _for_quantiles(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"wanted": EFFECTIVE_DRAWS}
+
+
 @dataclass(frozen=True)
-class Diagnostics(Recordable, kind="sampler diagnostics"):
-    """The worst R-hat and effective sample size over the monitored quantities."""
+class Diagnostics(Recordable, kind="sampler diagnostics", version=2, upgrades=[_for_quantiles]):
+    """The worst R-hat and effective sample size over the monitored quantities.
+
+    wanted: the effective draws that were asked for. R-hat - 1 may be 4 over that.
+    """
 
     r_hat: float
     effective_draws: float
     gradients: int
+    wanted: int = EFFECTIVE_DRAWS
+
+    @property
+    def _most_r_hat(self) -> float:
+        return 1 + (R_HAT - 1) * EFFECTIVE_DRAWS / self.wanted
 
     @property
     def converged(self) -> bool:
-        return self.r_hat <= R_HAT and self.effective_draws >= EFFECTIVE_DRAWS
+        return self.r_hat <= self._most_r_hat and self.effective_draws >= self.wanted
 
     def describe(self) -> str:
         if not self.gradients:
@@ -52,8 +67,8 @@ class Diagnostics(Recordable, kind="sampler diagnostics"):
 
     def notes(self) -> list[str]:
         note = (
-            f"The sampler did not reach R-hat {R_HAT} and {EFFECTIVE_DRAWS} effective draws. "
-            "Do not quote these figures."
+            f"The sampler did not reach R-hat {self._most_r_hat:g} and {self.wanted} effective "
+            "draws. Do not quote these figures."
         )
         return [] if self.converged else [note]
 
@@ -62,12 +77,16 @@ class Diagnostics(Recordable, kind="sampler diagnostics"):
             "r_hat": self.r_hat,
             "effective_draws": self.effective_draws,
             "gradients": self.gradients,
+            "wanted": self.wanted,
         }
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
         return cls(
-            fields.number("r_hat"), fields.number("effective_draws"), fields.integer("gradients")
+            fields.number("r_hat"),
+            fields.number("effective_draws"),
+            fields.integer("gradients"),
+            fields.integer("wanted", 1),
         )
 
 
@@ -79,6 +98,7 @@ def sample(
     threads: int = 1,
     progress: Progress = None,
     patience: float = math.inf,
+    wanted: int = EFFECTIVE_DRAWS,
 ) -> tuple[np.ndarray, Diagnostics]:
     """Packed (chains, draws, d^2) states, from a start near the maximum-likelihood `maximum`."""
     warmup, tuning = (
@@ -90,7 +110,9 @@ def sample(
     budget = int(MAX_GRADIENTS * np.clip(8 / len(maximum), 1, 4))
     for restart in range(RESTARTS + 1):
         chart, chains = warmup.run(walkers, centre, tuning)
-        draws, diagnostics = _draw(chart, chains, tuning, budget, restart < RESTARTS, progress)
+        draws, diagnostics = _draw(
+            chart, chains, tuning, budget, restart < RESTARTS, wanted, progress
+        )
         if diagnostics.converged or tuning.gradients > budget:
             break
         walkers = chart.decode(chains.point)
@@ -100,13 +122,19 @@ def sample(
 
 
 def _draw(
-    chart: Chart, chains: Chains, tuning: Tuning, budget: int, may_stall: bool, progress: Progress
+    chart: Chart,
+    chains: Chains,
+    tuning: Tuning,
+    budget: int,
+    may_stall: bool,
+    wanted: int,
+    progress: Progress,
 ) -> tuple[np.ndarray, Diagnostics]:
     xp, d = namespace(chains.point), len(chart.basis)
     basis = chart.likelihood.device.put(chart.basis)
     draws: list[Array] = []
     watched: list[Array] = []
-    stride, target, lengthened = 1, LEAST_DRAWS, 0
+    stride, target, lengthened = 1, min(LEAST_DRAWS, wanted * 3 // 4), 0
     while True:
         while len(watched) < target:
             chains.advance(tuning)
@@ -124,14 +152,16 @@ def _draw(
         r_hat, effective = diagnose(
             series[len(chart.centring) == 1 :]
         )  # a pure state's purity is constant
-        diagnostics = Diagnostics(float(r_hat.max()), float(effective.min()), tuning.gradients)
+        diagnostics = Diagnostics(
+            float(r_hat.max()), float(effective.min()), tuning.gradients, wanted
+        )
         stalled = may_stall and target >= 400 and effective.min() < target / 10
         if diagnostics.converged or stalled or tuning.gradients > budget:
             return to_numpy(xp.stack(draws, axis=1)), diagnostics
         if effective.min() < 0.2 * CHAINS * target and lengthened < 3 and tuning.leaps < MAX_LEAPS:
             tuning.duration *= 1.5
             lengthened += 1
-        target = int(target * np.clip(EFFECTIVE_DRAWS / effective.min(), 1.1, 2))
+        target = int(target * np.clip(wanted / effective.min(), 1.1, 2))
 
 
 def _monitors(states: Array) -> Array:
