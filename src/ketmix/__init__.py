@@ -48,6 +48,8 @@ from ketmix.planning.study import Study, average_fidelity
 from ketmix.reporting.page import report
 from ketmix.reporting.saving import save
 from ketmix.reporting.summaries import summarize
+from ketmix.shadows.expectations import Expectations
+from ketmix.shadows.result import Shadow, shadow
 from ketmix.sizing.narrowest import Narrowest, Smallest, narrowest, smallest_k
 from ketmix.sources import noise
 from ketmix.tomography.api import ConvergenceWarning, estimate, maximum_likelihood
@@ -74,6 +76,7 @@ __all__ = [
     "Ensemble",
     "Entanglement",
     "Estimate",
+    "Expectations",
     "FactoredState",
     "FinitePosterior",
     "Fit",
@@ -90,6 +93,7 @@ __all__ = [
     "Reading",
     "Recovery",
     "Reproduction",
+    "Shadow",
     "Smallest",
     "Solver",
     "Source",
@@ -128,6 +132,7 @@ __all__ = [
     "report",
     "reproduce",
     "save",
+    "shadow",
     "sic_povm",
     "smallest_k",
     "sources",

@@ -115,8 +115,8 @@ def test_estimate(ketmix):
 
 def test_an_unconverged_estimate_fails_the_command(ketmix, monkeypatch):
     monkeypatch.setattr(sampler, "MAX_GRADIENTS", 1)
-    monkeypatch.setattr(sampler, "EFFECTIVE_DRAWS", 10**5)
-    assert ketmix("estimate example", status=3).startswith("NOT CONVERGED")
+    monkeypatch.setattr(sampler, "R_HAT", 0.5)
+    assert ketmix("estimate example --prior bures", status=3).startswith("NOT CONVERGED")
 
 
 def test_simulate(ketmix):

@@ -124,7 +124,7 @@ def test_data_of_format_1_opens_whole():
 def test_files_of_format_2_still_open():
     for path in (paths := sorted(SAVED.glob("format-2-*.npz"))):
         saved = storage.read(path)
-        if saved.reported and not isinstance(saved.content, km.Posterior):
+        if saved.reported and not isinstance(saved.content, km.Posterior | km.Process):
             assert km.summarize(saved.content).sentence == saved.reported.sentence
     assert len(paths) >= 11
     saved = storage.read(SAVED / "format-2-posterior.npz")

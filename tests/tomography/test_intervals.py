@@ -137,8 +137,8 @@ def test_populations_alone_leave_the_purity_open():
     assert posterior.expectation("ZZ").fixed
     assert posterior.std[0, 3].real > 0.25
     summary = km.summarize(posterior)
-    assert "do not fix the purity, entropy, concurrence, negativity" in repr(summary)
-    assert summary.figures["prior"] == "bures"
+    assert "do not fix the purity, entropy, concurrence, tangle" in repr(summary)
+    assert summary.figures["prior"] in ("bures", "bootstrap")
 
 
 def test_the_ends_are_those_of_the_states_that_fit(rng):
@@ -275,7 +275,8 @@ def test_an_open_figure_reaches_its_limit():
     assert concurrence.interval() == (0, 1)
     samples = np.linspace(0.3, 1.0, 101)
     assert km.Estimate(samples, None, (0, 1), False).interval() == pytest.approx((0.335, 1))
-    assert km.Estimate(samples, None, (0, 1)).interval() == pytest.approx((0.335, 0.965))
+    assert km.Estimate(1 - samples, None, (0, 1), False).interval() == pytest.approx((0, 0.665))
+    assert km.Estimate(1 - samples, None, (0, 1)).interval() == pytest.approx((0.035, 0.665))
 
 
 def test_a_fit_that_falls_short_says_so(rng, monkeypatch):

@@ -33,7 +33,9 @@ def test_fits_and_misfits(data, name, target, fidelity, deviance):
     assert abs(found.mean - fidelity) < 2 * found.std
     assert (posterior.widening > 1) == bool(deviance)
     if deviance:
-        assert posterior.fit.deviance == pytest.approx(deviance, rel=0.04)
+        assert (
+            posterior.flaws.ideal_fit if posterior.flaws else posterior.fit
+        ).deviance == pytest.approx(deviance, rel=0.04)
 
 
 def test_published_bures_mean(data):

@@ -79,6 +79,12 @@ def test_the_coherent_error_comes_as_angles_that_correct_it(rng):
     assert listed == ["rotation about XY", "rotation about ZI"]
 
 
+def test_a_dephased_qubit_has_no_rotation(rng):
+    for _ in range(4):
+        process = estimated(rng, [np.diag([1, 0]), np.diag([0, 1])], 2000)
+        assert not process.rotation("identity")["Z"].fixed
+
+
 def test_the_diamond_distance(rng):
     def half_norm(first, second):
         one, other = (km.Channel(kraus).choi() / 2 for kraus in (first, second))
@@ -172,7 +178,15 @@ def test_a_lossy_plate(rng, tmp_path, capsys):
         process = km.estimate_process(counts, rng=0)
         assert near(process.fidelity(unitary), truth, 0.002)
         assert near(process.transmission([0, 1]), 0.98 / 1.49, 0.004)
+        assert near(process.fidelity(kraus), 1, 0.002)
         assert process.mean([0, 1])[2, 2] == pytest.approx(0.51, abs=0.01)
+    misread = {
+        a: {b: [[0.9, 0], [0.1, 1]] @ np.array(n) for b, n in t.items()} for a, t in table.items()
+    }
+    misread = km.Counts.from_preparations(misread, lossy=True).with_readout_error(
+        [[0.9, 0], [0.1, 1]]
+    )
+    assert near(km.estimate_process(misread, rng=0).fidelity(unitary), truth, 0.003)
     assert "ketmix process" in run(capsys, "estimate", path, "--circular", "R=H-iV")
     (path := tmp_path / "plate.json").write_text(json.dumps(table, default=int))
     np.save(tmp_path / "gate.npy", unitary)

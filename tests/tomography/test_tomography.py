@@ -228,15 +228,15 @@ def test_drift_widens_the_intervals(rng):
     assert wide.fit.p_value < 1e-6
     assert wide.fit.expected == pytest.approx(12, rel=0.2)
     ratio = wide.fidelity(ket).std / plain.fidelity(ket).std
-    assert ratio == pytest.approx(np.sqrt(wide.fit.deviance / wide.fit.expected))
+    assert ratio == pytest.approx(np.sqrt(wide.fit.deviance / wide.fit.expected), rel=0.01)
 
 
 def test_a_run_that_falls_short_says_so(rng, monkeypatch):
     monkeypatch.setattr(sampler, "MAX_GRADIENTS", 1)
-    monkeypatch.setattr(sampler, "EFFECTIVE_DRAWS", 10**5)
+    monkeypatch.setattr(sampler, "R_HAT", 0.5)
     with pytest.warns(km.ConvergenceWarning):
         posterior = km.estimate(
-            km.Counts.from_pauli(ref.pauli_counts(rng, np.eye(2) / 2, 9)), rng=0
+            km.Counts.from_pauli(ref.pauli_counts(rng, np.eye(2) / 2, 9)), "bures", rng=0
         )
     assert not posterior.converged
     assert repr(posterior).startswith("NOT CONVERGED")

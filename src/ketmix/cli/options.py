@@ -43,7 +43,14 @@ Target = Annotated[
 ]
 Observables = Annotated[
     list[str] | None,
-    Option("--observable", metavar="SUM", help='Such as "XX - 0.5 ZI" or "Z0 Z3". Repeatable.'),
+    Option(
+        "--observable",
+        metavar="SUM",
+        help='Such as "XX - 0.5 ZI" or "Z0 Z3", or a file with one a line. Repeatable.',
+    ),
+]
+Energy = Annotated[
+    str | None, Option(metavar="FILE", help="A Hamiltonian: the sum of the file's Pauli terms.")
 ]
 Entanglement = Annotated[
     bool, Option("--entanglement", help="Test every cut, and for genuine entanglement.")

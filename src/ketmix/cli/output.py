@@ -1,6 +1,7 @@
 """What every command prints and writes."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -76,7 +77,8 @@ class Outputs:
         further: Sequence[tuple[Path | None, Product]] = (),
     ) -> None:
         self.as_json, self.out, self.plot, self.report = as_json, out, plot, report
-        self.files = [Path(name) for name in files if name is not None]
+        # Unlike pathlib's, this test takes text that is too long to be a file's name.
+        self.files = [Path(name) for name in files if name and os.path.exists(name)]  # noqa: PTH110
         self.failed = False
         if plot:
             image_format(plot)

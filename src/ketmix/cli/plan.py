@@ -11,6 +11,7 @@ from typer import Argument, Option
 from ketmix.cli import options as o
 from ketmix.cli.output import Outputs
 from ketmix.core import checks
+from ketmix.core.channel import Channel
 from ketmix.io.files import reading
 from ketmix.io.states import read_circuits
 from ketmix.io.targets import BASES, BLANK, QPY
@@ -24,12 +25,20 @@ def plan(
         str,
         Argument(
             metavar="GUESS",
-            help="A saved estimate, a file with a state, ghz:N, w:N, phi+ and its like, or a gate.",
+            help="A saved estimate, a file with a state, ghz:N, w:N, phi+ and its like; a gate; "
+            "or, for many qubits, their number.",
         ),
     ],
     shots: Annotated[int | None, Option(help="The shots in all.")] = None,
     std: Annotated[float | None, Option(help="The error to reach, in place of --shots.")] = None,
-    target: o.Target = None,
+    target: Annotated[
+        str | None, Option(help="For the fidelity: as for estimate, process or shadow.")
+    ] = None,
+    observables: o.Observables = None,
+    energy: o.Energy = None,
+    settings: Annotated[
+        int | None, Option(help="For many qubits: how many to choose.  [default: 200]")
+    ] = None,
     noise: Annotated[float, Option(help="The share of white noise to mix into the guess.")] = 0.0,
     dims: Annotated[
         str | None, Option(metavar="3,3", help="The subsystems, if they are not qubits.")
@@ -64,9 +73,19 @@ def plan(
     if (plates and not table) or (prepare and not circuits):
         raise ValueError("--plates goes with --table, and --prepare with --circuits")
     task = given.loaded()
+    if circuits and not prepare and isinstance(task.guess, Channel):
+        raise ValueError("a process's circuits need its gate, as --prepare FILE.qasm")
     bases = table.with_suffix(".bases.json") if table and task.qudits else None
     further = [(table, BLANK), (bases, BASES), (circuits, QPY)]
-    outputs = Outputs(as_json, out, None, None, [guess, target, prepare], force, further)
+    outputs = Outputs(
+        as_json,
+        out,
+        None,
+        None,
+        [guess, target, prepare, energy, *(observables or ())],
+        force,
+        further,
+    )
     with reading(prepare or ""):
         start = prepare and read_circuits(prepare)[0]
     result = task.run()
@@ -76,10 +95,9 @@ def plan(
     outputs.write(bases, lambda path: write_text(path, _bases_json(result)))
     outputs.write(circuits, lambda path: write_bytes(path, packed or b""))
     if outputs.write(table, lambda path: write_text(path, text or "")):
-        command = (
-            f"ketmix {'process' if result.preparations else 'estimate'} {table}"
-            + f" --bases {bases}" * bool(bases)
-        )
+        many = isinstance(task.guess, int)
+        kind = "process" if result.preparations else "shadow" if many else "estimate"
+        command = f"ketmix {kind} {table}" + f" --bases {bases}" * bool(bases)
         summary = replace(summary, table=[*summary.table, ("once filled in", command)])
     outputs.deliver(result, summary, given.options())
 

@@ -1,6 +1,5 @@
 """ketmix show"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +10,18 @@ from ketmix.cli.output import Outputs
 from ketmix.core.results import LEVEL, Question
 from ketmix.io.storage import load, read
 from ketmix.io.targets import MATRIX
-from ketmix.jobs.names import find_gate, find_source, find_target, whole_numbers
+from ketmix.jobs.names import (
+    find_gate,
+    find_large_target,
+    find_observables,
+    find_source,
+    find_target,
+    whole_numbers,
+)
 from ketmix.plot import plots
 from ketmix.reporting.history import as_reported, with_history
 from ketmix.reporting.summaries import answer, difference
+from ketmix.shadows.result import Shadow
 from ketmix.tomography.processes.result import Process
 
 
@@ -63,13 +70,21 @@ def show(
         )
     if isinstance(result, Process) and (observables or entanglement or sites):
         raise ValueError(f"{path} holds a process, which has no observables, cuts or sites")
+    if isinstance(result, Shadow) and matrix:
+        raise ValueError(f"{path} holds a shadow, which has no matrix")
     kept = whole_numbers("--sites", sites)
     result = result.reduced(kept) if kept else result
-    find: Callable[..., Any] = find_gate if isinstance(result, Process) else find_target
-    state = find(target, result.dims) if target else None
+    state: Any = None
+    if target and isinstance(result, Shadow):
+        state = find_large_target(target, len(result.dims))
+    elif target:
+        state = (
+            find_gate(target) if isinstance(result, Process) else find_target(target, result.dims)
+        )
+    asked = find_observables(tuple(observables), len(result.dims)) if observables else ()
     states = find_source(test, result.k) if test else None
     level = LEVEL if level is None else level
-    question = Question(state, states, level, observables or (), entanglement)
+    question = Question(state, states, level, asked, entanglement)
     if minus:
         other = load(minus)
         if type(other) is not type(result) or other.counts.dims != saved.content.counts.dims:

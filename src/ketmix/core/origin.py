@@ -25,6 +25,7 @@ METHODS = {
     "certificate": 1,
     "estimate": 3,
     "process": 1,
+    "shadow": 1,
     "plan": 1,
     "average fidelity": 1,
 }

@@ -81,7 +81,7 @@ def plain(value: Any) -> Any:
         return matrix[:, 0] if value.isket else matrix
     if hasattr(value, "to_matrix"):
         return value.to_matrix()
-    return value.data if hasattr(value, "dims") else value
+    return getattr(value, "data", value) if hasattr(value, "dims") else value
 
 
 def plain_state(value: Any) -> Any:

@@ -14,15 +14,19 @@ from ketmix import sources
 from ketmix.core import checks
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source
+from ketmix.core.states import plain
 from ketmix.io.counts.reader import read_counts
-from ketmix.io.files import PathLike, existing, reading
+from ketmix.io.files import FileError, PathLike, existing, read_text, reading
+from ketmix.io.observables import read_observables
 from ketmix.io.states import ensemble_of, read_circuits, read_numbers, read_state, read_states
 from ketmix.io.storage import holds_result, load
 from ketmix.io.tables.numbers import amount
+from ketmix.measurements import paulis
 from ketmix.measurements.counts import Counts, check_size
-from ketmix.measurements.gates import GATE_NAMES, as_gate, is_gate_name, named_gate
+from ketmix.measurements.gates import GATE_NAMES, is_gate_name, named_gate
 from ketmix.measurements.named import BELL, PAULI_TEXT, TARGET_NAMES, as_target
 from ketmix.planning import schemes
+from ketmix.shadows.stabilisers import from_qiskit
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.processes.result import Process
 
@@ -91,7 +95,7 @@ def find_target(name: str, dims: tuple[int, ...], folder: PathLike = ".") -> np.
     return read_state(_file("target", name, TARGET_NAMES, folder), math.prod(dims))
 
 
-def find_gate(name: str, dims: tuple[int, int] | None, folder: PathLike = ".") -> Channel:
+def find_gate(name: str, folder: PathLike = ".") -> Any:
     """A named gate, or a file's unitary, circuit, Kraus operators, channel or estimated process."""
     gate: Any = name
     if (path := Path(folder, name)).is_file():
@@ -99,18 +103,12 @@ def find_gate(name: str, dims: tuple[int, int] | None, folder: PathLike = ".") -
             if holds_result(path):
                 gate = saved.mean if isinstance(saved := load(path), Process) else saved
             elif path.suffix.lower() == ".qasm":
-                gate = read_circuits(path)[0]
+                gate = plain(read_circuits(path)[0])
             else:
                 gate = read_numbers(path, matrix=True).values
     elif not is_gate_name(name):
         raise ValueError(f"target was {name!r}; it must be a file or one of {GATE_NAMES}")
-    if dims is None:
-        return (
-            gate
-            if isinstance(gate, Channel)
-            else Channel(named_gate(name, 2) if gate is name else gate)
-        )
-    return as_gate(gate, *dims)
+    return gate
 
 
 def find_guess(name: str, dims: tuple[int, ...] | None, folder: PathLike = ".") -> Any:
@@ -118,18 +116,57 @@ def find_guess(name: str, dims: tuple[int, ...] | None, folder: PathLike = ".") 
     kind, _, size = name.lower().partition(":")
     if (path := Path(folder, name)).is_file():
         saved = load(path) if holds_result(path) else None
-        return saved if isinstance(saved, Posterior | Process | Channel) else read_state(path)
+        return saved if isinstance(saved, Posterior | Process | Channel) else _guessed_state(path)
+    if name.isdecimal():
+        return int(name)
     if is_gate_name(name):
-        return find_gate(name, None)
+        return Channel(named_gate(name, 2))
     if kind not in TARGET_NAMES or not (size.isdecimal() or (not size and (dims or kind in BELL))):
         raise ValueError(
-            f"guess was {name!r}; it must be a saved estimate, a file with a state, ghz:N, w:N or "
+            f"guess was {name!r}; it must be a saved estimate, a file with a state, a number of "
+            "qubits, ghz:N, w:N or "
             f"one of {', '.join(BELL)}; or a gate: {GATE_NAMES}"
         )
     check_size(dims := dims or (2,) * checks.integer("the guess's qubits", int(size or 2), 1, 99))
     if size and int(size) != len(dims):
         raise ValueError(f"the guess has {size} sites, and dims has {len(dims)}")
     return as_target(kind, dims)
+
+
+def _guessed_state(path: Path) -> np.ndarray:
+    try:
+        return read_state(path)
+    except FileError as error:
+        raise FileError(f"{error}. If the file holds a gate, say --process") from error
+
+
+def find_observables(names: tuple[str, ...], n: int, folder: PathLike = ".") -> tuple[str, ...]:
+    """Each is a Pauli sum, or a file with one a line."""
+    found: list[str] = []
+    for name in names:
+        text = not set(name) - PAULI_TEXT
+        found += [name] if text else read_observables(Path(folder, name), n)
+        if text:
+            paulis.terms("observable", name, n)
+    return tuple(found)
+
+
+def find_energy(name: str, n: int, folder: PathLike = ".") -> str:
+    """A Pauli sum, or the sum of a file's lines."""
+    lines = find_observables((name,), n, folder)
+    return " ".join(line if line[0] in "+-(" else f"+ {line}" for line in lines)
+
+
+def find_large_target(name: str, n: int, folder: PathLike = ".") -> Any:
+    """As `find_target`, but with no ket made: a file may also hold stabilisers, one a line."""
+    if name.lower() in TARGET_NAMES or not set(name) - PAULI_TEXT:
+        return name
+    with reading(path := _file("target", name, TARGET_NAMES, folder)):
+        if path.suffix.lower() == ".qasm":
+            return from_qiskit(read_circuits(path)[0])
+        if path.suffix.lower() == ".txt" and re.search("[XYZ]", read_text(path)):
+            return read_observables(path, n)
+    return read_state(path, 2**n)
 
 
 def whole_numbers(name: str, text: str | None) -> tuple[int, ...] | None:

@@ -21,11 +21,12 @@ from ketmix.core.results import LEVEL, Question, Summary
 from ketmix.io.tables.numbers import amount
 from ketmix.jobs import names
 from ketmix.measurements.counts import check_size
-from ketmix.measurements.named import as_observable
+from ketmix.measurements.gates import as_gate, named_gate
 from ketmix.planning.plan import guessed, plan
 from ketmix.planning.result import Plan
 from ketmix.planning.study import CONTINUOUS, Study, average_fidelity
 from ketmix.reporting.summaries import summarize
+from ketmix.shadows.result import Shadow, shadow
 from ketmix.sources.random import KINDS, random_states
 from ketmix.tomography.api import estimate, require_a_state
 from ketmix.tomography.posterior import Posterior
@@ -214,10 +215,13 @@ class Estimate(OnCounts):
                 counts, sites = counts.marginal(kept), None
         check_size(counts.dims)
         target = None if self.target is None else find(names.find_target, self.target, dims)
-        for text in _several(self.observables):
-            as_observable(text, math.prod(dims))
+        asked = _several(self.observables)
+        if asked:
+            asked = find(names.find_observables, asked, checks.qubits("the state", math.prod(dims)))
         prior = find(names.find_prior, self.prior, PRIOR_NAMES)
-        return replace(task, counts=counts, sites=sites, target=target, prior=prior)
+        return replace(
+            task, counts=counts, sites=sites, target=target, prior=prior, observables=asked
+        )
 
     def run(self, progress: Progress = None) -> Posterior:
         posterior = estimate(
@@ -252,7 +256,10 @@ class EstimateProcess(OnCounts):
             errors = [amount("error", text) for text in str(self.preparation_error).split(",")]
             counts = counts.with_preparation_error(errors if len(errors) > 1 else errors[0])
         inputs = counts.apparatus.input_dim
-        target = self.target and find(names.find_gate, self.target, (inputs, counts.dim // inputs))
+        target = self.target and find(names.find_gate, self.target)
+        if target is not None:
+            target = as_gate(target, inputs, counts.dim // inputs, counts.apparatus.lossy)
+            target = target[0] if len(target) == 1 else target
         return replace(task, counts=counts, target=target, preparation_error=None)
 
     def run(self, progress: Progress = None) -> Process:
@@ -270,6 +277,33 @@ class EstimateProcess(OnCounts):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Shadowing(OnCounts):
+    observables: Any = None
+    energy: str | None = None
+    entropy: bool = False
+    sites: str | None = None
+
+    def loaded(self, find: Finder = directly) -> Self:
+        task, kept = self.with_counts(find), names.whole_numbers("sites", self.sites)
+        counts = task.counts.marginal(kept) if kept else task.counts
+        n = len(counts.dims)
+        asked = find(names.find_observables, _several(self.observables), n)
+        asked += (find(names.find_energy, self.energy, n),) if self.energy else ()
+        target = self.target and find(names.find_large_target, self.target, n)
+        return replace(task, counts=counts, target=target, observables=asked, energy=None)
+
+    def run(self, progress: Progress = None) -> Shadow:
+        return shadow(self.counts)
+
+    @property
+    def question(self) -> Question:
+        return Question(self.target, None, self.level, self.observables, self.entropy)
+
+    def summary(self, result: Shadow) -> Summary:
+        return result.summary(self.question)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Planning(Task):
     guess: Any
     shots: int | None = None
@@ -279,20 +313,29 @@ class Planning(Task):
     dims: str | None = None
     process: bool = False
     preparations: str | None = None
+    observables: Any = None
+    energy: str | None = None
+    settings: int | None = None
 
     def loaded(self, find: Finder = directly) -> Self:
         dims = names.whole_numbers("dims", self.dims)
-        guess = (
-            find(names.find_gate, self.guess, None)
-            if self.process
-            else find(names.find_guess, self.guess, dims)
-        )
+        if self.process:
+            guess = find(names.find_gate, self.guess)
+            guess = named_gate(guess, 2) if isinstance(guess, str) else guess
+            guess = guess if isinstance(guess, Channel) else Channel(guess)
+        else:
+            guess = find(names.find_guess, self.guess, dims)
+        if isinstance(guess, int):
+            target = self.target and find(names.find_large_target, self.target, guess)
+            asked = find(names.find_observables, _several(self.observables), guess)
+            asked += (find(names.find_energy, self.energy, guess),) if self.energy else ()
+            return replace(self, guess=guess, target=target, observables=asked, energy=None)
         state, dims, inputs = guessed(guess, dims)
         noise, d = checks.number("noise", self.noise, 0, 1), len(state)
         state = (1 - noise) * state + noise * np.eye(d) / d
         if inputs:
             sizes = 2**inputs, d // 2**inputs
-            target = self.target and find(names.find_gate, self.target, sizes)
+            target = self.target and as_gate(find(names.find_gate, self.target), *sizes)
             return replace(self, guess=Channel.from_choi(sizes[0] * state, sizes[0]), target=target)
         target = self.target and find(names.find_target, self.target, dims)
         return replace(self, guess=state, target=target, dims=",".join(map(str, dims)))
@@ -309,6 +352,8 @@ class Planning(Task):
             std=self.std,
             dims=names.whole_numbers("dims", self.dims),
             preparations=self.preparations,
+            observables=_several(self.observables or self.energy) or None,
+            settings=self.settings,
             rng=self.seed,
         )
 
@@ -360,6 +405,7 @@ TASKS: dict[str, type[Task]] = {
     "compress": Compress,
     "estimate": Estimate,
     "process": EstimateProcess,
+    "shadow": Shadowing,
     "plan": Planning,
     "simulate": Simulate,
 }

@@ -69,7 +69,8 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         """The indices and the apparatus for settings that name a POVM for each site."""
         sites = [np.unique(column, return_inverse=True) for column in zip(*settings, strict=True)]
         apparatus = cls.of([[povms[name] for name in names.tolist()] for names, _ in sites])
-        return np.transpose([where for _, where in sites]), apparatus
+        kind = np.min_scalar_type(max(len(names) for names, _ in sites))
+        return np.stack([where.astype(kind) for _, where in sites], axis=1), apparatus
 
     @classmethod
     def of(
@@ -120,6 +121,11 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         return found.clip(0) / found.clip(0).sum(axis=1, keepdims=True)
 
     @property
+    def readout_row(self) -> tuple[str, str]:
+        given = "taken as exact" if self.tallies is None else "calibrated, with its noise"
+        return "readout error", "none given" if self.confusion is None else given
+
+    @property
     def local(self) -> bool:
         """Whether each subsystem is measured, and misread, on its own."""
         matrices = self.confusion
@@ -146,6 +152,8 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
             raise ValueError("a readout calibration must be the counts' only readout error")
         if confusion.ndim not in (2, 3) or confusion.shape[-1] != confusion.shape[-2]:
             raise ValueError(f"confusion has shape {confusion.shape}; it must hold square matrices")
+        if max(self.sizes) == 1:
+            raise ValueError("readout error needs whole bases, and these are single projectors")
         if not np.allclose(sums := confusion.sum(axis=-2, keepdims=True), 1, atol=COLUMN_SUM):
             raise ValueError(
                 "confusion's columns must each sum to 1: entry [x, y] is the probability of "
@@ -218,7 +226,9 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
 
 
 def misread(confusion: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    return np.einsum("xy,syab->sxab", confusion, effects)
+    """A site that was not measured has no reading to get wrong."""
+    idle = ~effects[:, 1:].any(axis=(1, 2, 3), keepdims=True)
+    return np.where(idle, effects, np.einsum("xy,syab->sxab", confusion, effects))
 
 
 def kron_each(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -41,9 +41,10 @@ def added(*runs: Run) -> Run:
     (one, first), (other, second) = runs
     if confusion is not None and first.sizes != second.sizes:
         raise ValueError("the runs have different numbers of outcomes, and the same readout error")
-    offsets = np.array([len(site) for site in first.effects])
+    kind = np.min_scalar_type(max(map(len, first.effects)) + max(map(len, second.effects)))
+    offsets = np.array([len(site) for site in first.effects], kind)
     tally = Tally(
-        np.vstack([one.settings, other.settings + offsets]),
+        np.vstack([one.settings, other.settings.astype(kind) + offsets]),
         np.concatenate([one.rows, other.rows + len(one.settings)]),
         np.vstack([one.outcomes, other.outcomes]),
         np.concatenate([one.counts, other.counts]),
@@ -73,7 +74,7 @@ def _agreement(tally: Tally, split: int) -> float:
     from scipy.special import chdtrc
 
     settings = distinct_rows(tally.settings)[1][tally.rows]
-    first, cells = distinct_rows(np.column_stack([settings, tally.outcomes]))
+    first, cells = distinct_rows(np.column_stack([settings, distinct_rows(tally.outcomes)[1]]))
     both, early = (
         np.bincount(cells[:end], tally.counts[:end], len(first)) for end in (None, split)
     )
@@ -168,7 +169,7 @@ def _distinct(tally: Tally, apparatus: Apparatus) -> Run:
         keys = np.hstack([keys, plates.angles[site]]) if plates else keys
         first, where = distinct_rows(keys.round(9) + 0.0)
         effects.append(measurements[first])
-        settings.append(where[tally.settings[:, site]])
+        settings.append(where.astype(tally.settings.dtype)[tally.settings[:, site]])
         angles += [plates.angles[site][first]] if plates else []
     plates = plates and Plates(plates.order, tuple(angles))
     return (

@@ -22,7 +22,7 @@ from ketmix.measurements.qiskit import data as qiskit_data
 from ketmix.measurements.qiskit import samples
 from ketmix.measurements.tally import Tally
 
-MAX_DIM = 256
+MAX_DIM, MAX_SITES = 256, 1000
 PAULI = labels.PAULI | {"I": labels.UNMEASURED}
 Row: TypeAlias = Mapping[str, float] | ArrayLike
 """One setting's counts: by outcome, or all of them in order."""
@@ -34,11 +34,19 @@ def _system(dims: Sequence[int]) -> str:
 
 
 def check_size(dims: Sequence[int]) -> None:
+    """For what needs the whole state."""
     if math.prod(dims) > MAX_DIM:
         raise checks.TooLargeError(
             f"the data has {_system(dims)}; the limit is 8 qubits, or dimension {MAX_DIM}, which "
-            "for a process counts the input too"
+            "for a process counts the input too. For a subsystem's state, use "
+            "counts.marginal(sites) (--sites); for observables, entropies and fidelities, "
+            "km.shadow (ketmix shadow)"
         )
+
+
+def check_sites(count: int) -> None:
+    if count > MAX_SITES:
+        raise checks.TooLargeError(f"the data has {count} sites; the limit is {MAX_SITES}")
 
 
 def _from_a_grid(fields: dict[str, Any]) -> dict[str, Any]:
@@ -84,7 +92,9 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
     reading: Reading | None = None
 
     def __post_init__(self) -> None:
-        check_size(self.dims)
+        check_sites(len(self.dims))
+        if not self.tally.multinomial:
+            check_size(self.dims)
         tally, possible = self.tally, np.ones(len(self.tally.rows), bool)
         for site, effects in enumerate(self.apparatus.effects):
             if not (traces := np.einsum("soaa->so", effects).real > 0).all():
@@ -427,8 +437,8 @@ def _in_bases(rows: list[tuple[Any, Row]], bases: Mapping[str, Any]) -> combinin
     """With a setting for each of `rows`, even where they are equal."""
     povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
     named = labels.split_settings([key for key, _ in rows], povms)
+    check_sites(len(named[0]))
     settings, apparatus = Apparatus.named(named, povms)
-    check_size(apparatus.dims)
     idle = {name for name, povm in povms.items() if not povm[1:].any()}
     outcomes = labels.Outcomes(apparatus.sizes)
     entries = [
@@ -442,7 +452,9 @@ def _from_samples(run: samples.Samples) -> Counts:
     names = set().union(*run.settings)
     povms = {name: as_povm(name, labels.named_basis(name)) for name in names}
     settings, apparatus = Apparatus.named(run.settings, povms)
-    tally = _multinomial(settings, run.entries)
+    measured = np.array(run.settings) != "I"
+    entries = [(bits * on, n) for (bits, n), on in zip(run.entries, measured, strict=True)]
+    tally = _multinomial(settings, entries)
     if run.preparations:
         tally, apparatus = preparations.prepared((tally, apparatus), run.preparations, None)
     counts = Counts(tally.merged(), apparatus, run.reading)

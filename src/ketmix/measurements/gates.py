@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ketmix.core import checks
 from ketmix.core.channel import Channel
 from ketmix.core.states import MatrixLike
 from ketmix.measurements.labels import PAULI, PAULI_OPERATORS
@@ -44,21 +45,27 @@ def named_gate(name: str, dim: int) -> np.ndarray:
     return math.cos(half) * np.eye(len(axis)) - 1j * math.sin(half) * axis
 
 
-def as_gate(target: Any, inputs: int, outputs: int) -> Channel:
-    """With as few Kraus operators as it needs."""
+def as_gate(target: Any, inputs: int, outputs: int, lossy: bool = False) -> np.ndarray:
+    """As few Kraus operators as it needs. If `lossy`, any one matrix serves, up to a factor."""
     if isinstance(target, str):
         target = named_gate(target, inputs)
     elif type(target).__name__ in ("Choi", "Kraus", "SuperOp", "PTM", "Chi", "Stinespring"):
         from qiskit.quantum_info import Kraus
 
         target = Kraus(target).data
+    if lossy and np.shape(target) == (outputs, inputs):
+        matrix = checks.finite_array("target", target)
+        if matrix.any():
+            return matrix[None] * inputs**0.5 / np.linalg.norm(matrix)
     try:
         channel = target if isinstance(target, Channel) else Channel(target)
     except ValueError as error:
-        raise ValueError(f"target must be a unitary, an isometry or a channel: {error}") from error
+        raise ValueError(
+            f"target must be a unitary or a Channel, as process.mean is: {error}"
+        ) from error
     if channel.shape[1:] != (outputs, inputs):
         raise ValueError(
             f"the target takes dimension {channel.shape[2]} to {channel.shape[1]}, and the process "
             f"takes {inputs} to {outputs}"
         )
-    return channel if len(channel.kraus) == 1 else channel.minimal()
+    return (channel if len(channel.kraus) == 1 else channel.minimal()).kraus

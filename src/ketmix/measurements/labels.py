@@ -41,7 +41,7 @@ def split_setting(
             f"the setting {setting!r} must be a string or tuple with a name for each site"
         )
     parts: tuple[Any, ...] = (setting,) if setting in names else tuple(setting)
-    for part in parts:
+    for part in dict.fromkeys(parts):
         if part not in names:
             raise ValueError(
                 f"{setting!r} has the unknown letter {part!r}; the letters are "
@@ -97,9 +97,10 @@ def axis_name(ket: np.ndarray) -> str:
 
 
 def named_basis(name: str) -> np.ndarray:
-    """X, Y or Z; or, for "t54.7p135", the basis along the Bloch axis with those theta and phi."""
+    """X, Y, Z or I; or, for "t54.7p135", the basis along the Bloch axis with those theta and
+    phi."""
     if not (match := AXIS.fullmatch(name)):
-        return PAULI[name]
+        return UNMEASURED if name == "I" else PAULI[name]
     theta, phi = np.radians([float(angle) for angle in match.groups()])
     ket = np.array([np.cos(theta / 2), np.exp(1j * phi) * np.sin(theta / 2)])
     return np.stack([ket, orthogonal(ket)], axis=1)
@@ -131,6 +132,21 @@ class Outcomes:
             self._known[outcome] = list(map(int, digits))
         return self._known[outcome]
 
+    def table(self, outcomes: Sequence[Any]) -> np.ndarray:
+        """The (outcomes, sites) `digits`."""
+        n = len(self.sizes)
+        if n > 1 and all(isinstance(x, str) and len(x) == n and x.isascii() for x in outcomes):
+            found = np.frombuffer("".join(outcomes).encode(), np.uint8).reshape(-1, n) - ord("0")
+            if (found < np.minimum(self.sizes, 10)).all():
+                return found
+        return np.array(list(map(self.digits, outcomes)), self._type).reshape(-1, n)
+
+    def holds(self, outcome: Any) -> bool:
+        try:
+            return bool(self.digits(outcome))
+        except ValueError:
+            return False
+
     def index(self, outcome: Any) -> int:
         return int(np.ravel_multi_index(self.digits(outcome), self.sizes))
 
@@ -154,9 +170,7 @@ class Outcomes:
                 outcomes[:, measured] = found
                 return outcomes, values
         if mapping:
-            outcomes = np.array(list(map(self.digits, row)), self._type).reshape(
-                -1, len(self.sizes)
-            )
+            outcomes = self.table(list(row))
         elif values.shape == (self.count,):
             outcomes = self._every
         else:

@@ -1,7 +1,7 @@
 """Pauli strings and their signed sums, as people write them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ketmix.core import checks
 from ketmix.measurements.labels import PAULI_OPERATORS
+from ketmix.measurements.tally import distinct_rows
 
 LETTERS = "IXYZ"
 _TERM = re.compile(
@@ -20,8 +21,46 @@ _DIVIDED = re.compile(r"\((.*)\)\s*/\s*([1-9]\d*\.?\d*)", re.DOTALL)
 
 
 def is_sum(value: Any) -> bool:
-    """Text, a mapping from strings to coefficients, or Qiskit's Pauli or SparsePauliOp."""
-    return isinstance(value, str | Mapping) or type(value).__name__ in ("Pauli", "SparsePauliOp")
+    """Text, a mapping from strings to coefficients, or a Pauli sum of Qiskit or PennyLane."""
+    qiskit = type(value).__name__ in ("Pauli", "SparsePauliOp")
+    return isinstance(value, str | Mapping) or qiskit or bool(getattr(value, "pauli_rep", None))
+
+
+def is_string(text: str) -> bool:
+    """Whether this is one string, with at most a sign."""
+    return bool(re.fullmatch(r"\s*[+-]?\s*[IXYZ][IXYZ\d\s*]*", text))
+
+
+def many_terms(name: str, values: Sequence[Any], n: int) -> tuple[np.ndarray, ...]:
+    """The `terms` of all the `values`: which each is from, its letters and its coefficient."""
+    if not len(values):
+        raise ValueError(f"{name} is empty")
+    if all(isinstance(v, str) and len(v) == n and not v.strip(LETTERS) for v in values):
+        return np.arange(len(values)), codes(list(values)), np.ones(len(values))
+    found = [terms(f"{name}[{index}]", value, n) for index, value in enumerate(values)]
+    letters, sizes = zip(*found, strict=True)
+    return np.arange(len(found)).repeat(list(map(len, sizes))), np.vstack(letters), np.hstack(sizes)
+
+
+def strings(name: str, values: Sequence[Any], n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The letters and the signs of single strings."""
+    owners, letters, sizes = many_terms(name, values, n)
+    if len(owners) > len(values) or (abs(sizes) != 1).any():
+        raise ValueError(f"{name} must each be one Pauli string; for a sum, use energy")
+    return letters, sizes
+
+
+def collected(letters: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With equal strings as one, and without those that cancel, unless all do."""
+    first, where = distinct_rows(letters)
+    sums = np.bincount(where, sizes)
+    return (
+        (letters[first][sums != 0], sums[sums != 0]) if sums.any() else (0 * letters[:1], sums[:1])
+    )
+
+
+def sparse_name(letters: np.ndarray) -> str:
+    return " ".join(f"{LETTERS[letters[site]]}{site}" for site in np.flatnonzero(letters))
 
 
 def terms(name: str, value: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,7 +71,7 @@ def terms(name: str, value: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(value, str):
         pairs = _parse(name, value, n)
     else:
-        given = value.items() if isinstance(value, Mapping) else _from_qiskit(value)
+        given = value.items() if isinstance(value, Mapping) else _from_library(value, n)
         parts = [(_parse(name, str(key), n), size) for key, size in given]
         pairs = [(row, size * factor) for part, size in parts for row, factor in part]
     sizes = checks.finite_array(f"{name}'s coefficients", [size for _, size in pairs])
@@ -41,14 +80,21 @@ def terms(name: str, value: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
     return codes([row for row, _ in pairs]), sizes.real
 
 
-def codes(strings: list[str]) -> np.ndarray:
+def codes(texts: list[str]) -> np.ndarray:
     """Equally long strings of `LETTERS`, as their (count, n) indices."""
     table = bytes.maketrans(LETTERS.encode(), bytes(range(4)))
-    joined = "".join(strings).encode().translate(table)
-    return np.frombuffer(joined, np.uint8).reshape(len(strings), -1)
+    joined = "".join(texts).encode().translate(table)
+    return np.frombuffer(joined, np.uint8).reshape(len(texts), -1)
 
 
-def _from_qiskit(value: Any) -> list[tuple[str, Any]]:
+def _from_library(value: Any, n: int) -> list[tuple[str, Any]]:
+    """Qiskit's labels are in the order of sites, and PennyLane's wire k is site k."""
+    if words := getattr(value, "pauli_rep", None):
+        return [
+            (" ".join(f"{p}{wire}" for wire, p in w.items()) or "1", c) for w, c in words.items()
+        ]
+    if not is_sum(value):
+        raise ValueError(f"a {type(value).__name__} is no Pauli sum on {n} qubits")
     return value.to_list() if hasattr(value, "to_list") else [(value.to_label(), 1)]
 
 
@@ -81,18 +127,21 @@ def _letters(term: re.Match[str], n: int) -> str | None:
     letters = {int(site): letter for letter, site in factors}
     if len(letters) < len(factors) or max(letters, default=0) >= n:
         return None
-    return "".join(letters.get(site, "I") for site in range(n))
+    row = ["I"] * n
+    for site, letter in letters.items():
+        row[site] = letter
+    return "".join(row)
 
 
-def matrices(strings: np.ndarray) -> np.ndarray:
+def matrices(letters: np.ndarray) -> np.ndarray:
     """(count, n) indices as (count, 2^n, 2^n) operators."""
     single = np.array([PAULI_OPERATORS[letter] for letter in LETTERS], complex)
-    return np.array([reduce(np.kron, single[row]) for row in strings])
+    return np.array([reduce(np.kron, single[row]) for row in letters])
 
 
 def matrix(name: str, value: Any, dim: int) -> np.ndarray:
-    strings, sizes = terms(name, value, checks.qubits("the measured system", dim))
+    letters, sizes = terms(name, value, checks.qubits("the measured system", dim))
     total = np.zeros((dim, dim), complex)
-    for row, size in zip(strings, sizes, strict=True):
+    for row, size in zip(letters, sizes, strict=True):
         total += size * matrices(row[None])[0]
     return total

@@ -14,15 +14,21 @@ def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
         if len(pair) != 2:
             raise ValueError("a shadow needs both its bits and its recipes")
         bits, recipes = pair
+    # Whole numbers stay as they are: a million shots of a hundred qubits take 800 MB as floats.
     bits, recipes = (
-        checks.finite_array("bits", bits, float),
-        checks.finite_array("recipes", recipes, float),
+        np.asarray(given)
+        if isinstance(given, np.ndarray) and given.dtype.kind in "biu"
+        else checks.finite_array(name, given, float)
+        for name, given in (("bits", bits), ("recipes", recipes))
     )
     if bits.ndim != 2 or bits.shape != recipes.shape or not bits.size:
         raise ValueError(
             f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must "
             "be (shots, n)"
         )
-    if not (np.isin(bits, (0, 1)).all() and np.isin(recipes, (0, 1, 2)).all()):
-        raise ValueError("bits must be 0 or 1, and recipes 0 (X), 1 (Y) or 2 (Z)")
-    return bits.astype(np.uint8), recipes.astype(np.uint8)
+    found = []
+    for array, most in (bits, 1), (recipes, 2):
+        if array.min() < 0 or array.max() > most or (array.dtype.kind == "f" and (array % 1).any()):
+            raise ValueError("bits must be 0 or 1, and recipes 0 (X), 1 (Y) or 2 (Z)")
+        found.append(array.astype(np.uint8, order="C"))
+    return found[0], found[1]

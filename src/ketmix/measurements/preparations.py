@@ -16,7 +16,7 @@ from ketmix.core.linalg import dagger, projectors, trace
 from ketmix.core.states import as_density
 from ketmix.measurements import labels
 from ketmix.measurements.apparatus import Apparatus
-from ketmix.measurements.combining import Run, as_poisson
+from ketmix.measurements.combining import Run
 from ketmix.measurements.plates import Plates
 from ketmix.measurements.tally import distinct_rows
 
@@ -65,9 +65,8 @@ def with_loss(run: Run, lossy: bool | None, times: np.ndarray | float = 1.0) -> 
     tally, apparatus = run
     times = np.broadcast_to(times, len(tally.settings))
     if lossy:
-        poisson, apparatus = as_poisson(run)
-        exposure = times[poisson.runs]
-        return replace(poisson, exposure=exposure, runs=None), replace(apparatus, lossy=True)
+        counted = replace(tally, exposure=times.astype(float), background=np.zeros(len(times)))
+        return counted, replace(apparatus, lossy=True)
     groups = distinct_rows(tally.settings[:, : apparatus.prepared_sites])[1]
     if lossy is None and _go_with(groups, tally.shots / times):
         raise ValueError(

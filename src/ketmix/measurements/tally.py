@@ -1,7 +1,7 @@
 """The record of what was seen, which says nothing of what the measurements were."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -50,13 +50,6 @@ class Tally(Recordable, kind="tally", version=2, upgrades=[_as_one_run]):
         rows = np.arange(len(counts))
         return cls(settings, rows, np.zeros(settings.shape, np.uint8), counts, exposure, background)
 
-    @classmethod
-    def dense(cls, settings: np.ndarray, table: np.ndarray, sizes: tuple[int, ...]) -> Self:
-        """The inverse of `table`."""
-        rows, *outcomes = np.nonzero(table.reshape(len(table), *sizes))
-        digits = np.transpose(outcomes).astype(np.min_scalar_type(max(sizes)))
-        return cls(settings, rows, digits, table[table > 0])
-
     @property
     def multinomial(self) -> bool:
         return self.exposure is None
@@ -69,6 +62,8 @@ class Tally(Recordable, kind="tally", version=2, upgrades=[_as_one_run]):
     def merged(self) -> "Tally":
         """With a single run's equal settings as one, in the order of their first appearance."""
         first, where = distinct_rows(self.settings)
+        if len(first) == len(where):
+            return replace(self, runs=None)
         exposure, background = (
             None if values is None else np.bincount(where, values)
             for values in (self.exposure, self.background)

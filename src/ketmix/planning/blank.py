@@ -1,5 +1,6 @@
 """A plan as a table of counts with the counts left out."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +10,8 @@ from ketmix.core import checks
 from ketmix.measurements.plates import ORDERS, plate_angles
 
 MARK = "# A plan from ketmix."
+WIDEST = 256
+"""With more outcomes than this, each gets a row and not a column."""
 Settings = Sequence[tuple[str, ...]]
 
 
@@ -19,7 +22,7 @@ def label(setting: tuple[str, ...]) -> str:
 def is_blank(text: str) -> bool:
     """Whether this is such a table with no count filled in, so that replacing it loses nothing."""
     mark, header, *rows = [*text.splitlines(), "", ""]
-    blanks = len(re.findall(r",(n\d+|counts)\b", header))
+    blanks = len(re.findall(r",(n\d+|outcome|counts)\b", header))
     unfilled = all(row.endswith("," * blanks) for row in rows if row)
     return mark.startswith(MARK) and blanks > 0 and unfilled
 
@@ -48,11 +51,12 @@ def _outcomes(sizes: list[int]) -> list[str]:
 def by_name(
     settings: Settings, preparations: list[str], shots: np.ndarray, bases: Mapping[str, np.ndarray]
 ) -> str:
-    outcomes = _outcomes([len(bases[name]) for name in settings[0]])
-    rows = ([label(setting), str(n)] for setting, n in zip(settings, shots, strict=True))
-    return _text(
-        "Fill in every count.", preparations, ["basis", "planned shots"], outcomes, list(rows)
-    )
+    sizes = [len(bases[name]) for name in settings[0]]
+    rows = [[label(setting), str(n)] for setting, n in zip(settings, shots, strict=True)]
+    note, blanks = "Repeat a setting's row for each outcome that it gave.", ["outcome", "counts"]
+    if math.prod(sizes) <= WIDEST:
+        note, blanks = "Fill in every count.", _outcomes(sizes)
+    return _text(note, preparations, ["basis", "planned shots"], blanks, rows)
 
 
 def by_angle(
@@ -66,8 +70,8 @@ def by_angle(
 ) -> str:
     checks.choice("plates", order, ORDERS)
     times = shots / checks.number("rate", rate, 1e-9)
-    if any(len(basis) != 2 for basis in bases.values()):
-        raise ValueError("wave plates measure qubits, and this plan has qudits")
+    if any(basis.shape != (2, 2) for basis in bases.values()) or 2 ** len(settings[0]) > WIDEST:
+        raise ValueError("a table of wave plates is for up to eight qubits, each of them measured")
     n, single = len(settings[0]), checks.integer("detectors", detectors, 1, 2) == 1
     angles = {
         name: [",".join(map(_decimal, pair)) for pair in plate_angles(basis.T, order)]

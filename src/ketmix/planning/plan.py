@@ -1,8 +1,10 @@
 """What to measure, and how often."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import cache, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,8 @@ from ketmix.core.origin import seeded
 from ketmix.core.states import StateLike, as_density, as_state
 from ketmix.measurements.counts import Counts, check_size
 from ketmix.measurements.gates import GateLike, as_gate
-from ketmix.measurements.named import TargetLike, target_factors
+from ketmix.measurements.named import ObservableLike, TargetLike, target_factors
+from ketmix.planning import many
 from ketmix.planning import settings as choices
 from ketmix.planning.result import Plan
 from ketmix.planning.shares import MAX_SHOTS, Forecast, shots_for, whole
@@ -31,13 +34,15 @@ FIRST_TRY = 1000
 
 
 def plan(
-    guess: Posterior | StateLike | Process | Channel,
+    guess: Posterior | StateLike | Process | Channel | int | Sequence[str],
     shots: int | None = None,
     *,
     target: TargetLike | GateLike | None = None,
     std: float | None = None,
     dims: Sequence[int] | None = None,
     preparations: str | None = None,
+    observables: Sequence[ObservableLike] | ObservableLike | None = None,
+    settings: int | None = None,
     rng: Seed = 0,
 ) -> Plan:
     """Which settings to measure, and how often: with `shots` in all, or as many as reach `std`.
@@ -50,6 +55,10 @@ def plan(
     preparations: for a guess that is a `Process` or a `Channel` on qubits, those that each qubit
         may have. By default they are all six, "01+-rl". The matrix is then the transfer matrix.
 
+    For `shadow`, give the number of qubits as the guess. The `settings`, 200 by default, are then
+    chosen for the `observables`, or for a `target` that is "ghz" or a stabiliser state, or else at
+    random. A list of whole Pauli strings may stand for both the guess and the observables.
+
     >>> guess = 0.95 * np.outer(*[km.sources.ghz(3)] * 2) + 0.05 * np.eye(8) / 8
     >>> plan = km.plan(guess, target="ghz", std=0.005)
     >>> max(plan.shots, key=plan.shots.get), round(plan.std, 3)
@@ -58,12 +67,21 @@ def plan(
     if (shots is None) == (std is None):
         raise ValueError("give either shots, the number in all, or std, the error to reach")
     generator, origin = seeded("plan", rng)
+    if isinstance(guess, list | tuple) and guess and all(isinstance(x, str) for x in guess):
+        guess, observables = len(re.sub(r"^[+-]", "", guess[0])), guess
+    if isinstance(guess, Integral):
+        if dims is not None or preparations is not None:
+            raise ValueError("dims and preparations go with a guess of a state or of a process")
+        design = many.design(int(guess), target, observables, settings, shots, generator)
+        return design.planned(shots, std, origin)
+    if observables is not None or settings is not None:
+        raise ValueError("with observables or settings, give the number of qubits as the guess")
     state, sizes, inputs = guessed(guess, dims)
     if preparations is not None and not inputs:
         raise ValueError("preparations are for a process; give the guess as a Channel")
     wanted = None
     if target is not None and inputs:
-        wanted = choi_kets(as_gate(target, 2**inputs, len(state) // 2**inputs).kraus)
+        wanted = choi_kets(as_gate(target, 2**inputs, len(state) // 2**inputs))
     elif target is not None:
         wanted = target_factors(target, sizes)
     with serial_blas(len(state) <= 32):

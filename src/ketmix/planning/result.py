@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 else:
     QuantumCircuit = Any
-SHOWN = 8
-"""The settings that a plan prints, by their shots."""
+SHOWN, WIDTH = 8, 60
+"""The settings that a plan prints, by their shots, and the letters of each."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,7 +114,10 @@ class Plan(Result, Recordable, kind="plan"):
         order = np.argsort(-self.numbers, kind="stable")
         shown = order[: SHOWN + (len(order) == SHOWN + 1)]
         names = self._labels
-        rows = [(names[s], f"{self.numbers[s]:,}") for s in shown]
+        rows = [
+            (names[s][:WIDTH] + "..." * (len(names[s]) > WIDTH), f"{self.numbers[s]:,}")
+            for s in shown
+        ]
         if rest := self.numbers[order[len(shown) :]].tolist():
             span = " to ".join(dict.fromkeys(f"{n:,}" for n in (rest[-1], rest[0])))
             rows.append((f"{len(rest):,} others", f"{span} each"))
@@ -142,9 +145,10 @@ class Plan(Result, Recordable, kind="plan"):
     def from_record(cls, fields: Fields) -> Self:
         settings = list(fields.each("settings", Fields.each, Fields.text))
         named = Fields("plan's bases", fields.part("bases", dict))
-        bases = {name: named.array(name, [None, None]) for name in named.values}
+        bases = {name: named.array(name) for name in named.values}
         fields.require(
-            all(map(is_isometry, bases.values())) and set().union(*settings) <= set(bases),
+            all(name == "I" or is_isometry(basis) for name, basis in bases.items())
+            and set().union(*settings) <= set(bases),
             "a setting has no basis",
         )
         return cls(

@@ -35,6 +35,8 @@ def heat_map(
         )
     panel.spines[:].set_visible(True)
     for (row, column), value in np.ndenumerate(values) if max(values.shape) <= 8 else []:
+        if np.isnan(value):
+            continue
         ink, size = "white" if abs(value) > 0.6 * high else "black", 9 if values.size <= 16 else 6
         text = f"{value:z.{digits}f}"
         panel.text(column, row, text, ha="center", va="center", color=ink, fontsize=size)

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from ketmix.core.ensemble import SourceLike
 from ketmix.core.results import LEVEL, Question, Result, Summary
 from ketmix.measurements.named import TargetLike
+from ketmix.shadows.result import Shadow
 from ketmix.tomography.intervals.estimate import with_estimates
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.processes.result import Process
+
+Estimated = Posterior | Process | Shadow
 
 
 def summarize(
@@ -37,13 +40,13 @@ def answer(result: Result | Sequence[Result], question: Question) -> Summary:
     return kind.compare(result)
 
 
-def difference(
-    first: Posterior | Process, second: Posterior | Process, question: Question
-) -> Summary:
+def difference(first: Estimated, second: Estimated, question: Question) -> Summary:
     """Each figure of one run, less that of an independent one."""
     ours, theirs = (run.estimates(question) for run in (first, second))
     rows = [("first", repr(first.counts)), ("second", repr(second.counts))]
     notes = list(dict.fromkeys(first.notes() + second.notes()))
     summary = Summary("", rows, notes, {}, {}, first.quotable and second.quotable)
-    found = {name: figure - theirs[name] for name, figure in ours.items()}
+    found = {name: figure - theirs[name] for name, figure in ours.items() if name in theirs}
+    if not found:
+        raise ValueError("the two runs have no figure in common; ask for a fidelity or a sum")
     return with_estimates(summary, found, f"difference in {next(iter(found))}", question.level)

@@ -149,8 +149,8 @@ class Listed(Born):
             else:
                 blocks.append(site[index])
         bases = tuple(unpack(np.eye(block.shape[-1] ** 2))[None] for block in blocks)
-        self._expand = Born(bases, device, dtype)
-        self.dim = self._expand.dim
+        self._coordinates = Born(bases, device, dtype)
+        self.dim = self._coordinates.dim
         self._sites = [(len(settings), math.prod(block.shape[1] for block in blocks))]
         real = np.finfo(dtype).dtype
         self._blocks = [device.put(pack(block).astype(real)) for block in blocks]
@@ -163,7 +163,7 @@ class Listed(Born):
 
     def __call__(self, states: Array) -> Array:
         xp, batch, (first, *others) = namespace(states), states.shape[0], self._blocks
-        coordinates = self._expand(states).mT.reshape((first.shape[2], -1))
+        coordinates = self._coordinates(states).mT.reshape((first.shape[2], -1))
         found = []
         for rows in self._chunks(batch):
             shape = first[rows].shape[:2]
@@ -183,4 +183,4 @@ class Listed(Born):
                 x = block[rows, None].mT @ x.reshape((*shape, -1, block.shape[1])).mT
             flat = first[rows].reshape((-1, first.shape[2]))
             total = total + flat.mT @ x.reshape((flat.shape[0], -1))
-        return self._expand.adjoint(total.reshape((-1, batch)).mT)
+        return self._coordinates.adjoint(total.reshape((-1, batch)).mT)

@@ -11,6 +11,7 @@ from ketmix.io.tables.columns import Column, Columns
 from ketmix.io.tables.headings import read_heading
 from ketmix.io.tables.outcomes import bit_strings, symbols
 from ketmix.measurements import labels
+from ketmix.measurements.tally import distinct_rows
 
 _OUTCOME_HEADING = re.compile(
     r"(?P<stem>\D*?)[ _]?[(\[|]?(?P<outcome>0x[0-9a-f]+|\d+(\.0)?|([+-]1?)+)"
@@ -85,8 +86,8 @@ def site_sizes(settings: Settings, povms: Mapping[str, np.ndarray]) -> tuple[int
 
 def outcome_indices(
     table: Columns, settings: Settings, sizes: tuple[int, ...], outcomes: Outcomes
-) -> tuple[np.ndarray, bool]:
-    """The index of each number's outcome, and whether those are parities of whole Pauli strings.
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each number's row in a table of outcomes, that table, and whether those are parities.
 
     A site that was not measured, I, gets the outcome 0.
     """
@@ -111,24 +112,26 @@ def outcome_indices(
     if outcomes.wide and not len(bits) == len({b.lstrip("0") for b in bits}) == valid.count:
         raise ValueError(f"the header must name each of the {valid.count} outcomes once")
 
-    patterns, kinds = np.unique(measured[:, :1] | True if parity else measured, False, True, axis=0)
+    patterns = measured[:, :1] | True if parity else measured
+    distinct, kinds = distinct_rows(patterns)
+    patterns = patterns[distinct]
     pairs, first, where = np.unique(
         kinds[settings.rows, None] * len(bits) + outcomes.codes, True, True
     )
     cases = [(patterns[pair // len(bits)], bits[pair % len(bits)]) for pair in pairs]
     # Either every outcome has a bit for each site, or each has those of its measured sites.
-    short = all(len(text) <= max(sites.sum(), 1) for sites, text in cases)
-    indices = []
-    for (sites, text), pair, place in zip(cases, pairs, first, strict=True):
-        try:
-            indices.append(valid.index(_spread(text, sites, short, notation != "signs")))
-        except ValueError:
-            row, column = divmod(place, outcomes.codes.shape[1])
-            shown = outcomes.texts[pair % len(bits)]
-            outcomes.columns[column].refuse(
-                row, f"{shown!r} is no outcome of {n} site{'s' * (n > 1)}"
-            )
-    return np.array(indices)[where].reshape(len(settings.rows), -1), parity
+    widths = patterns.sum(axis=1).clip(1)[pairs // len(bits)]
+    short = all(len(text) <= width for (_, text), width in zip(cases, widths, strict=True))
+    spread = [_spread(text, sites, short, notation != "signs") for sites, text in cases]
+    try:
+        digits = valid.table(spread)
+    except ValueError:
+        wrong = next(index for index, text in enumerate(spread) if not valid.holds(text))
+        row, column = divmod(first[wrong], outcomes.codes.shape[1])
+        shown = outcomes.texts[pairs[wrong] % len(bits)]
+        outcomes.columns[column].refuse(row, f"{shown!r} is no outcome of {n} site{'s' * (n > 1)}")
+    distinct, indices = distinct_rows(digits)
+    return indices[where].reshape(len(settings.rows), -1), digits[distinct], parity
 
 
 def _spread(text: str, measured: np.ndarray, short: bool, pad: bool) -> str:

@@ -36,7 +36,10 @@ def find_preparations(
                 else f"the preparation {text!r} is not as long as the first. A spreadsheet turns "
                 "01 and +0 into numbers, so write them as |01> and |+0>"
             )
-            table.ask(f"{cause}. If these rows are all of one state, ignore it", found[0], "ignore")
+            raise ValueError(
+                f"{cause}. (If the rows are all of one state, ketmix estimate pools "
+                f'them with --column "{found[0].name}=ignore".)'
+            )
         return names
 
     letters = "".join(value for column in found for value in column.values)
@@ -45,4 +48,4 @@ def find_preparations(
         known |= kets | {letter.lower(): ket for letter, ket in kets.items()}
     else:
         table.conventions += ["the preparation r is |0> + i|1>"] * bool(set(letters) & set("rl"))
-    return distinct_settings(table, by_site(table, found, "preparation", True), split, True), known
+    return distinct_settings(table, by_site(table, found, "preparation", False), split, True), known

@@ -12,6 +12,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.reading import Reading
 from ketmix.core.states import MatrixLike, StateLike
+from ketmix.io.counts.axes import read_axes
 from ketmix.io.counts.tables import ROLES, Options, table_counts
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, read_text, reading
 from ketmix.io.kwiat import text as kwiat
@@ -48,7 +49,8 @@ def read_counts(
     columns: the roles of columns, by heading, such as {"acq": "time (ms)", "room": "ignore"}.
     shots: those of each setting, for a table of probabilities.
     plates: "qwp-hwp" or "hwp-qwp", in the order that the light meets them.
-    bases: a unitary or POVM for each name in the settings, or an .npz or JSON file of them.
+    bases: a unitary or POVM for each name in the settings, or an .npz or JSON file of them; or
+        a table of each setting's Bloch axes, with the columns basis, qubit, x, y and z.
     condition: the heralding bits of conditional Qiskit data.
     states: for a process, the state of each name in the preparations, or a file as for `bases`.
     lossy: whether a process's totals show its loss. By default those of projectors do.
@@ -212,7 +214,9 @@ def _read_bases(path: PathLike) -> Mapping[str, Any]:
     with reading(path):
         if existing(path).suffix.lower() in ARRAY_SUFFIXES:
             return read_arrays(path)
-        document = _read_json(path)[0] if Path(path).suffix.lower() == ".json" else None
+        if Path(path).suffix.lower() != ".json":
+            return read_axes(path)
+        document = _read_json(path)[0]
         if not isinstance(document, dict):
             raise ValueError(
                 "a file of bases or states must be .npz or JSON, with an array by name"

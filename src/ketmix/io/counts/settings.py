@@ -1,7 +1,7 @@
 """Which measurement each row of a table of counts is from."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from ketmix.io.tables.columns import Column, Columns
 from ketmix.io.tables.numbers import complex_number
 from ketmix.io.tables.outcomes import is_label, letters
 from ketmix.measurements import labels
-from ketmix.measurements.counts import check_size
+from ketmix.measurements.counts import check_sites, check_size
 from ketmix.measurements.plates import ORDERS
 
 
@@ -49,8 +49,9 @@ def by_site(table: Columns, found: list[Column], role: str, may_sort: bool) -> l
             )
         if sites != sorted(sites) and not may_sort:
             table.ask(
-                "the columns of the bases are not in the order of their qubits, so the order of "
-                "the outcome's bits is unclear. If both go from left to right, name each column",
+                f"the columns {[column.name for column in found]} are not in the order of their "
+                "qubits, so the order of the outcome's bits is unclear. If all go from left to "
+                "right, name each of these columns",
                 next(column for column in found if not column.told),
                 role,
             )
@@ -62,12 +63,12 @@ def by_site(table: Columns, found: list[Column], role: str, may_sort: bool) -> l
 
 
 def find_settings(
-    table: Columns, alphabet: list[str], has_outcomes: bool, may_sort: bool
+    table: Columns, alphabet: Mapping[str, Any], has_outcomes: bool, may_sort: bool
 ) -> Settings:
     """From a column of bases or projectors, or one for each site."""
 
     def is_named(cell: str) -> bool:
-        return is_label(cell) or bool(set(re.findall(r"[^\s,]+|\S", cell)) & set(alphabet))
+        return is_label(cell) or bool(set(re.findall(r"[^\s,]+|\S", cell)) & alphabet.keys())
 
     labelled = [
         column
@@ -102,7 +103,7 @@ def distinct_settings(
         try:
             setting = split(texts[code], sites)
             if sites is None:
-                check_size([2] * (sites := len(setting)))
+                check_sites(sites := len(setting))
         except ValueError as error:
             found[0].refuse(first[code], error)
         indices[code] = names.setdefault(setting, len(names))
@@ -114,17 +115,17 @@ def _mostly(column: Column, test: Any) -> bool:
     return 2 * sum(map(test, filled)) > len(filled)
 
 
-def _split(alphabet: list[str], text: str, sites: int | None) -> tuple[str, ...]:
+def _split(alphabet: Mapping[str, Any], text: str, sites: int | None) -> tuple[str, ...]:
     if not text.strip():
         raise ValueError("the basis or projector is missing")
-    parts = tuple(re.findall(r"[^\s,]+", text))
+    parts = tuple(text.replace(",", " ").split())
     for setting in (text,), parts, tuple("".join(parts)):
-        if set(setting) <= set(alphabet):
+        if set(setting) <= alphabet.keys():
             return labels.split_setting(setting, alphabet, sites)
     try:
         return labels.split_setting(letters(text), alphabet, sites)
     except ValueError as error:
-        if set(letters(text)) <= set(alphabet):
+        if set(letters(text)) <= alphabet.keys():
             raise
         if is_label(text):
             raise ValueError(

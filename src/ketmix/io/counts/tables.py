@@ -11,6 +11,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.measurement import as_povm
 from ketmix.io.counts.amounts import Amounts, check_repeats, count_column, find_amounts
+from ketmix.io.counts.axes import Axes
 from ketmix.io.counts.outcomes import Outcomes, find_outcomes, outcome_indices, site_sizes
 from ketmix.io.counts.preparations import find_preparations
 from ketmix.io.counts.settings import Settings, find_settings, plate_settings
@@ -19,7 +20,7 @@ from ketmix.io.tables.outcomes import symbols
 from ketmix.measurements import labels, preparations
 from ketmix.measurements.apparatus import Apparatus
 from ketmix.measurements.combining import Run
-from ketmix.measurements.counts import PAULI, Counts, counted_shots, product_projectors
+from ketmix.measurements.counts import PAULI, Counts, check_size, counted_shots, product_projectors
 from ketmix.measurements.plates import Plates
 from ketmix.measurements.tally import Tally, distinct_rows
 from ketmix.planning.blank import MARK
@@ -103,7 +104,7 @@ def _projector_counts(table: Columns, options: Options, inputs: np.ndarray) -> R
             table.ask(
                 "the table has bases, and no column is known to hold outcomes", None, "outcome"
             )
-        settings = find_settings(table, list("HVDARL"), False, True)
+        settings = find_settings(table, dict.fromkeys("HVDARL"), False, True)
         names = list(map("".join, settings.names))
         each = Counts.from_projectors(names, np.ones(len(names)), circular=options.circular)
         picks, apparatus = each.tally.settings[settings.rows], each.apparatus
@@ -141,6 +142,16 @@ def _plate_bases(table: Columns, options: Options) -> tuple[Settings, dict[str, 
     return Settings(names, rows), bases, apparatus.plates
 
 
+def _axis_bases(table: Columns, axes: Axes) -> tuple[Settings, dict[str, Any]]:
+    """Each setting has one name, which stands for an axis on every site."""
+    settings = find_settings(table, axes, True, False)
+    if len(settings.names[0]) > 1:
+        raise ValueError("with a table of axes, each setting must have one of its names")
+    names = [tuple(f"{name} {s}" for s in range(len(axes[name]))) for (name,) in settings.names]
+    povms = {f"{name} {s}": povm for name, sites in axes.items() for s, povm in enumerate(sites)}
+    return Settings(names, settings.rows), povms
+
+
 def _basis_counts(
     table: Columns, options: Options, outcomes: Outcomes, inputs: np.ndarray
 ) -> tuple[Run, np.ndarray, np.ndarray]:
@@ -149,15 +160,17 @@ def _basis_counts(
     counted = columns if wide else [count_column(table)]
     plates = None
     if table.having("hwp", "qwp"):
-        settings, bases, plates = _plate_bases(table, options)
+        settings, povms, plates = _plate_bases(table, options)
+    elif isinstance(options.bases, Axes):
+        settings, povms = _axis_bases(table, options.bases)
     else:
         bases = _named_bases(table, options)
-        settings = find_settings(table, list(bases), True, not wide and len(columns) > 1)
-    povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
+        settings = find_settings(table, bases, True, not wide and len(columns) > 1)
+        povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
     first, groups = distinct_rows(np.column_stack([inputs, settings.rows]))
     settings = Settings(settings.each(first), groups)
     sizes = site_sizes(settings, povms)
-    indices, parity = outcome_indices(table, settings, sizes, outcomes)
+    indices, digits, parity = outcome_indices(table, settings, sizes, outcomes)
     found = find_amounts(table, counted, settings.rows, len(sizes), options.shots)
     table.account(keys := settings.rows * (indices.max() + 1) + indices[:, 0])
     check_repeats(table, keys, settings.rows, found)
@@ -170,10 +183,8 @@ def _basis_counts(
                 "for each outcome of every site: 'basis,outcome,count,...'"
             )
         table.conventions.append("counts are Poisson, so an outcome with no row was not measured")
-        run = _as_projectors(settings, povms, indices[:, 0], found, "HVDA" * bool(plates))
+        run = _as_projectors(settings, povms, digits[indices[:, 0]], found, "HVDA" * bool(plates))
         return run, np.arange(len(groups)), found.exposure
-    totals = np.zeros((len(first), 2 if parity else np.prod(sizes)))
-    np.add.at(totals, (groups[:, None], indices), found.counts)
     times = np.zeros(len(first))
     np.maximum.at(
         times, groups, np.bincount(cells := distinct_rows(keys)[1], found.exposure)[cells]
@@ -181,21 +192,26 @@ def _basis_counts(
     picks, apparatus = (
         _parities(settings, povms) if parity else Apparatus.named(settings.names, povms)
     )
-    tally = counted_shots(Tally.dense(picks, totals, apparatus.sizes))
+    if len(apparatus.sizes) < digits.shape[1]:  # One basis for several qubits has a bit for each.
+        digits = np.ravel_multi_index(tuple(digits.T), sizes)[:, None]
+    rows, places = np.nonzero(found.counts)
+    tally = counted_shots(
+        Tally(picks, groups[rows], digits[indices[rows, places]], found.counts[rows, places])
+    )
     return (tally, replace(apparatus, light="HVDA" * bool(plates), plates=plates)), first, times
 
 
 def _as_projectors(
-    settings: Settings, povms: Mapping[str, Any], indices: np.ndarray, found: Amounts, light: str
+    settings: Settings, povms: Mapping[str, Any], digits: np.ndarray, found: Amounts, light: str
 ) -> Run:
     sites = [np.array([povms[name] for name in site]) for site in zip(*settings.names, strict=True)]
-    outcomes = np.unravel_index(indices, [site.shape[1] for site in sites])
-    effects = [site[settings.rows, outcome] for site, outcome in zip(sites, outcomes, strict=True)]
+    effects = [site[settings.rows, outcome] for site, outcome in zip(sites, digits.T, strict=True)]
     return product_projectors(effects, found.counts[:, 0], found.exposure, found.accidentals, light)
 
 
 def _parities(settings: Settings, povms: Mapping[str, Any]) -> tuple[np.ndarray, Apparatus]:
     """The effects are (1 + P) / 2 and (1 - P) / 2, for each setting's product P."""
+    check_size([2] * len(settings.names[0]))
     d = 2 ** len(settings.names[0])
     checks.memory("these parities", 200 * len(settings.names) * d * d)
     signed = {name: povm[0] - povm[1] for name, povm in povms.items()}

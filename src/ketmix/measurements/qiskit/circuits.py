@@ -58,7 +58,8 @@ def measuring(
             body.barrier(starts)
         body.compose(start, inplace=True, copy=False)
         for name, wire in zip(reversed(setting), wires, strict=True):
-            _rotate(body, bases[name][:, 0], wire)
+            if name != "I":
+                _rotate(body, bases[name][:, 0], wire)
         found.append(finished(body, label | {SETTING: " ".join(setting)}))
     for bit in range(2 * calibrate):
         body = start.copy_empty_like(f"{circuit.name} calibration {bit}")

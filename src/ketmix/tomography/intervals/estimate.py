@@ -10,7 +10,7 @@ from ketmix.core import checks
 from ketmix.core.printing import plus_minus
 from ketmix.core.results import Summary, attributes
 from ketmix.numerics.diagnostics import normal_scores
-from ketmix.tomography.intervals.scores import SAMPLES, joined
+from ketmix.tomography.intervals.scores import SAMPLES, End, joined
 
 RESOLUTION = 0.25
 """In spreads: an end this near a limit is put at it. That cures the dip of Jeffreys' interval at
@@ -43,10 +43,8 @@ class Estimate:
 
     @property
     def mean(self) -> float:
-        """The mean of the samples that physics allows."""
-        allowed = abs(self._moved - self.allowed_samples) < 1e-9
-        weights = allowed * (1 if self.weights is None else self.weights)
-        return float(np.average(self.allowed_samples, weights=weights if weights.any() else None))
+        """The samples' mean, or the limit that it has passed."""
+        return float(np.clip(self._centre, *self.limits))
 
     @property
     def std(self) -> float:
@@ -93,6 +91,12 @@ class Estimate:
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         return np.quantile(self._moved, levels, method="inverted_cdf", weights=self.weights)
 
+    def up_to(self, high: "Estimate") -> "Estimate":
+        """A figure that is only known to lie between this bound and another."""
+        levels = (np.arange(SAMPLES) + 0.5) / SAMPLES
+        samples = np.sort(joined(self._quantiles(levels), high._quantiles(levels)))
+        return Estimate(samples, fixed=False, core=(self._core[0], high._core[1]))
+
     def __neg__(self) -> "Estimate":
         (least, most), core = self.limits, self.core and (-self.core[1], -self.core[0])
         return Estimate(-self.samples, self.weights, (-most, -least), self.fixed, core)
@@ -126,6 +130,16 @@ class Estimate:
 
     def __repr__(self) -> str:
         return self.describe()
+
+
+def from_cumulants(
+    mean: float, variance: float, third: float, freedom: float = math.inf
+) -> Estimate:
+    """With exactly this mean. A variance with few degrees of `freedom` gives Student's tails."""
+    z = normal_scores(SAMPLES)
+    z = z + (z**3 + z) / (4 * freedom)  # Fisher's expansion of Student's t.
+    samples = End(0.0, variance, third).quantiles(z)
+    return Estimate(mean + samples - samples.mean())
 
 
 def with_estimates(

@@ -248,6 +248,11 @@ class Intervals:
         fixed = high.mean - low.mean <= DISTANCE * (low.variance**0.5 + high.variance**0.5)
         return self._between(ends[0], ends[1], bool(fixed))
 
+    @property
+    def unbiased(self) -> np.ndarray:
+        """The linear estimate of the state."""
+        return self._estimates[0].mean(axis=0)
+
     def element_errors(self, state: np.ndarray) -> np.ndarray:
         """Of the real part of each element of `state`, plus i times that of its imaginary part."""
         errors = self.errors(state, as_real).clip(max=0.5).view(complex)

@@ -65,11 +65,12 @@ def diamond(inputs: int, target: np.ndarray, chois: np.ndarray) -> tuple[np.ndar
     return norms / 2, inputs / 2 * (turned * np.sign(values)[:, None]) @ dagger(turned)
 
 
-def rotation(choi: np.ndarray, unitary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rotation(choi: np.ndarray, unitary: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The angles t_P for which V = exp(-i sum_P t_P P / 2) U is nearest, and their slopes.
 
     The fidelity F = <V|J|V> is stationary there. If J changes, a Newton step moves the angles by
     -H^-1 dg, where g_P = 2 Re <dV/dt_P|J|V> and H_PQ = 2 Re <dV/dt_P|(J - F)|dV/dt_Q>.
+    The last value is the least curvature, as the gap in F to the next unitary.
     """
     from scipy.linalg import expm, schur
 
@@ -87,7 +88,7 @@ def rotation(choi: np.ndarray, unitary: np.ndarray) -> tuple[np.ndarray, np.ndar
     slopes -= np.outer(slopes @ ket.conj(), ket)
     hessian = 2 * (slopes.conj() @ (choi - fidelity * np.eye(d * d)) @ slopes.T).real
     half = -np.linalg.solve(hessian - 1e-9 * np.eye(len(angles)), slopes)[..., None] * ket.conj()
-    return angles, half + dagger(half)
+    return angles, half + dagger(half), float(-2 * np.linalg.eigvalsh(hessian)[-1])
 
 
 def coherent(ket: np.ndarray, chois: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,8 @@ from ketmix.core.states import StateLike, as_density
 from ketmix.measurements import paulis
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.gates import GateLike, as_gate
+from ketmix.measurements.labels import split_setting
+from ketmix.measurements.preparations import STATES, polarised
 from ketmix.tomography import functions as state_functions
 from ketmix.tomography import matrices
 from ketmix.tomography.fit import Fit, residuals
@@ -32,6 +34,8 @@ from ketmix.tomography.sampling.sampler import Diagnostics
 
 DIAMOND_UP_TO, ROTATION_UP_TO = 16, 64
 """The Choi state's dimension: two qubits, and three."""
+CLEAR = 8
+"""In errors of the fidelity: how far the nearest unitary must stand out from the next."""
 FALSE_ALARM = 0.05
 """A summary lists the rotation angles that differ from zero, with this chance that any does not."""
 
@@ -129,16 +133,24 @@ class Process(Result, Recordable, kind="process"):
         return functions.pauli_names(self._qubits[1]), functions.pauli_names(self._qubits[0])
 
     def transfer_matrix(self, target: GateLike | None = None) -> np.ndarray:
-        """That of the estimate, or of a `target` to compare it with."""
-        choi = self.choi if target is None else gram(self._target(target))
+        """Every entry as `ptm` estimates it; or the matrix of a `target`, such as `mean`.
+
+        These entries are unbiased, and so need not be those of a physical channel.
+        """
+        choi = self._unbiased if target is None else gram(self._target(target))
         return functions.transfer_matrices(*self._qubits, choi[None])[0]
+
+    @cached_property
+    def _unbiased(self) -> np.ndarray:
+        with serial_blas(self.counts.dim <= 32):
+            return self._intervals.unbiased if self._intervals.model.invertible else self.choi
 
     @cached_property
     def transfer_std(self) -> np.ndarray:
         """The error of each entry of `transfer_matrix()`."""
         view = partial(functions.transfer_matrices, *self._qubits)
         with serial_blas(self.counts.dim <= 32):
-            errors = self._intervals.errors(self.choi, view).clip(max=1)
+            errors = self._intervals.errors(self._unbiased, view).clip(max=1)
         return errors * (errors > 1e-9)
 
     def unitarity(self) -> Estimate:
@@ -160,7 +172,7 @@ class Process(Result, Recordable, kind="process"):
         """The coherent error, in radians by Pauli string, for up to three qubits.
 
         The nearest unitary is exp(-i sum_P angle_P P / 2) after the target, so the opposite angles
-        correct it.
+        correct it. Where no one unitary is clearly nearest, the angles are not `fixed`.
         """
         self._require("rotation", ROTATION_UP_TO)
         unitary, reference = (
@@ -168,7 +180,10 @@ class Process(Result, Recordable, kind="process"):
             self._intervals.model.reference,
         )
         names, found = self.paulis[0][1:], {}
-        for name, angle, slope in zip(names, *functions.rotation(reference, unitary), strict=True):
+        angles, slopes, gap = functions.rotation(reference, unitary)
+        if gap < CLEAR * self.incoherent_error().std:
+            return dict.fromkeys(names, Estimate(np.linspace(-np.pi, np.pi, 1001), fixed=False))
+        for name, angle, slope in zip(names, angles, slopes, strict=True):
             operator = slope + (angle - np.vdot(slope, reference).real) * np.eye(len(slope))
             linear = partial(Intervals.linear, operator=operator)
             found[name] = self._figure(linear, (-2 * math.pi, 2 * math.pi))
@@ -184,11 +199,20 @@ class Process(Result, Recordable, kind="process"):
         """The rest: one minus the process fidelity with the nearest unitary."""
         if self.dims[0] != self.dims[1]:
             raise ValueError(f"incoherent_error needs equal dimensions; they are {self.dims}")
-        best = self._figure(lambda intervals: intervals.curved(state_functions.bell_fidelity, 1))
-        return -best - -1.0
+        return -self._best_fidelity - -1.0
 
-    def transmission(self, state: StateLike) -> Estimate:
-        """How much of an input gets through a lossy process, over the mean for all inputs."""
+    @cached_property
+    def _best_fidelity(self) -> Estimate:
+        return self._figure(lambda intervals: intervals.curved(state_functions.bell_fidelity, 1))
+
+    def transmission(self, state: StateLike | str) -> Estimate:
+        """How much of an input gets through a lossy process, over the mean for all inputs.
+
+        The input is a state, or letters: 0 1 + - r l, or H V D A.
+        """
+        if isinstance(state, str):
+            kets = STATES | polarised([state], None)
+            state = reduce(np.kron, [kets[letter] for letter in split_setting(state, kets)])
         inputs, outputs = self.dims
         operator = np.kron(inputs * as_density("state", state, inputs).T, np.eye(outputs))
         return self._figure(lambda intervals: intervals.linear(operator), (0, inputs))
@@ -206,11 +230,11 @@ class Process(Result, Recordable, kind="process"):
         return matrices.transfer_latex(self.transfer_matrix(), self.transfer_std, *self.paulis)
 
     def _target(self, target: GateLike) -> np.ndarray:
-        return functions.choi_kets(as_gate(target, *self.dims).kraus)
+        return functions.choi_kets(as_gate(target, *self.dims, self.lossy))
 
     def _unitary(self, figure: str, target: GateLike, square: bool = False) -> np.ndarray:
-        kraus = as_gate(target, *self.dims).kraus
-        if len(kraus) > 1 or (square and self.dims[0] != self.dims[1]):
+        kraus = as_gate(target, *self.dims, self.lossy)
+        if not self._is_gate(target) or (square and self.dims[0] != self.dims[1]):
             raise ValueError(f"{figure} needs a target that is unitary")
         return kraus[0]
 
@@ -234,8 +258,9 @@ class Process(Result, Recordable, kind="process"):
     def quotable(self) -> bool:
         return self.converged
 
-    def _is_gate(self, target: GateLike | None) -> bool:
-        return target is not None and len(self._target(target)) == 1
+    def _is_gate(self, target: GateLike) -> bool:
+        first, *others = as_gate(target, *self.dims, self.lossy)
+        return not others and np.allclose(dagger(first) @ first, np.eye(self.dims[0]), atol=1e-6)
 
     def estimates(self, question: Question) -> dict[str, Estimate]:
         """The figures that a summary shows, by name. The first is its headline."""
@@ -284,10 +309,9 @@ class Process(Result, Recordable, kind="process"):
 
     def rows(self) -> list[tuple[str, str]]:
         apparatus = self.counts.apparatus
-        readout = "taken as exact" if apparatus.tallies is None else "calibrated, with its noise"
         rows = [
             ("data", repr(self.counts)),
-            ("readout error", "none given" if apparatus.confusion is None else readout),
+            apparatus.readout_row,
             ("preparation error", "none given" if apparatus.preparation is None else "as given"),
             *model_rows(self.fit, self.flaws),
             ("sampler", self.diagnostics.describe() if self.diagnostics else "none at this size"),
@@ -306,6 +330,8 @@ class Process(Result, Recordable, kind="process"):
                 "Neither readout error nor preparation error was given, so both count as errors of "
                 "the process. Readout flips of 1% cost about 0.015 of fidelity for each qubit."
             )
+        elif self.fit.dispersion > 1:
+            notes.append("A readout or preparation error that is overstated also causes a misfit.")
         if not self._intervals.model.complete:
             notes.append(
                 "The preparations or measurements are incomplete. The mean channel is one of many "

@@ -1,0 +1,32 @@
+"""Pauli strings and sums from a text file."""
+
+import re
+
+from ketmix.io.files import PathLike, read_text, reading
+from ketmix.measurements import paulis
+
+_NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_SIZE_LAST = re.compile(rf"([IXYZ][IXYZ\d ]*?)\s*(?:[,;\t]|\s(?=[+-])|\s(?=\d))\s*({_NUMBER})")
+_SIZE_FIRST = re.compile(rf"({_NUMBER})\s*[,;\t]\s*([IXYZ].*)")
+_HEADER = re.compile(r"(?i)((pauli|string|term|observable|coeff(icient)?|weight)s?\W*)+")
+
+
+def read_observables(path: PathLike, n: int) -> list[str]:
+    """One for each line. A string and its coefficient may also be two cells, in either order."""
+    found: list[str] = []
+    with reading(path):
+        lines = read_text(path).split("\n")
+    for number, line in enumerate(lines, 1):
+        text = line.partition("#")[0].replace('"', "").strip().rstrip(",;")
+        if text and (found or not _HEADER.fullmatch(text)):
+            if match := _SIZE_LAST.fullmatch(text):
+                text = f"{match[2]} {match[1]}"
+            elif match := _SIZE_FIRST.fullmatch(text):
+                text = f"{match[1]} {match[2]}"
+            with reading(path, number):
+                paulis.terms("the observable", text, n)
+            found.append(text)
+    with reading(path):
+        if not found:
+            raise ValueError("the file holds no observable")
+    return found
