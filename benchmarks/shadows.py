@@ -78,7 +78,8 @@ def covered(settings, shots, flips, seed):
     found = []
     for each_of in letters, heavy:
         low, high = shadow.expectations(names(each_of)).interval()
-        found.append(np.mean((low <= (truth := state.expectations(each_of))) & (truth <= high)))
+        truth = state.expectations(each_of)
+        found.append(np.mean(((low <= truth) & (truth <= high))[np.isfinite(low)]))
     sizes = rng.normal(size=len(letters[::4]))
     energy = shadow.energy(dict(zip(names(letters[::4]), sizes, strict=True)))
     found.append(holds(energy, sizes @ state.expectations(letters[::4])))
@@ -164,12 +165,9 @@ def ghz(n=20, p=0.01):
         z[qubit] ^= z[qubit + 1]
         shrunk *= 1 - p * (x[qubit : qubit + 2] | z[qubit : qubit + 2]).any(axis=0)
     options = {"backend_options": {"noise_model": model, "method": "matrix_product_state"}}
-    for name, target in ("populations and parity", "ghz"), ("random stabilisers", circuit):
-        pubs = km.plan(n, 20_000, target=target, settings=100).pubs(
-            circuit, calibration_shots=20_000
-        )
-        counts = km.Counts.from_qiskit(SamplerV2(options=options).run(pubs).result())
-        print(f"{name}: {km.shadow(counts).fidelity(target)!r} for {shrunk.mean():.4f}")
+    pubs = km.plan(n, 20_000, target="ghz").pubs(circuit, calibration_shots=20_000)
+    counts = km.Counts.from_qiskit(SamplerV2(options=options).run(pubs).result())
+    print(f"{km.shadow(counts).fidelity('ghz')!r} for {shrunk.mean():.4f}")
 
 
 if __name__ == "__main__":

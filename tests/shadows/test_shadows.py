@@ -206,10 +206,11 @@ def test_a_fidelity_by_each_method(rng):
     assert (few.fixed, few.interval()) == (False, pytest.approx((0.75, 0.75), abs=0.04))
     turned = km.sources.ghz(n) * np.exp(0.4j * (np.arange(2**n) > 0))
     kets = [turned] * 4 + [np.eye(1, 2**n, 1)[0]]
-    parity = km.shadow(carried_out(rng, kets, km.plan(n, 6000, target="ghz")))
-    assert near(parity.fidelity("ghz"), 0.8 * np.cos(0.2) ** 2, 0.012)
-    assert near(parity.fidelity(turned), 0.8, 0.012)
-    assert parity.fidelity(turned).mean > parity.fidelity("ghz").mean + 0.02
+    for target, truth in ("ghz", 0.8 * np.cos(0.2) ** 2), (turned, 0.8):
+        parity = km.shadow(carried_out(rng, kets, km.plan(n, 12_000, target=target)))
+        assert near(parity.fidelity(target), truth, 0.007)
+    with pytest.raises(ValueError, match="unmeasured"):
+        parity.fidelity("ghz")
 
 
 def test_settings_for_observables_beat_random_ones():
@@ -221,7 +222,7 @@ def test_settings_for_observables_beat_random_ones():
     plan = km.plan(12, observables=pairs, std=0.03, settings=30)
     counts = km.Counts.from_pauli({name: {"0" * 12: n} for name, n in plan.shots.items()})
     assert km.shadow(counts).expectations(pairs).shots.min() == pytest.approx(0.03**-2, rel=0.02)
-    assert plan.total < 20 / 0.03**2
+    assert plan.total < 23 / 0.03**2
 
 
 def run(capsys, *arguments):

@@ -14,7 +14,7 @@ from ketmix.measurements.counts import MAX_SITES
 from ketmix.measurements.tally import distinct_rows
 from ketmix.planning.result import Plan
 from ketmix.planning.shares import MAX_SHOTS, whole
-from ketmix.shadows.stabilisers import Stabilisers
+from ketmix.shadows.fidelity import pure_target
 
 SETTINGS = 200
 """By default. A device takes about as long to change its setting as to take a hundred shots."""
@@ -77,12 +77,13 @@ def random(n: int, count: int, rng: np.random.Generator) -> Design:
 
 def for_target(n: int, target: Any, count: int, rng: np.random.Generator) -> Design:
     """GHZ takes Z and n axes on the equator. Any other takes random elements of its group."""
-    if isinstance(target, str) and target.lower() == "ghz":
-        kets = [np.array([1, np.exp(1j * math.pi * j / n)]) for j in range(n)]
+    group, _, phase = pure_target(target, n)
+    if phase is not None:
+        kets = [np.array([1, np.exp(1j * (math.pi * j + phase) / n)]) for j in range(n)]
         settings = [(name,) * n for name in ("Z", *map(labels.axis_name, kets))]
         # The populations and the parity have spreads of at most 1/4 and 1/2 a shot.
         return Design(settings, np.array([1, *[2 / n] * n]) / 3, "fidelity", 0.75)
-    if (group := Stabilisers.of(target, n)) is None:
+    if group is None:
         raise ValueError(
             "with no guess of the state, the target must be 'ghz', stabilisers or a Clifford "
             "circuit"

@@ -37,23 +37,15 @@ PRODUCTS = 2**21
 
 
 def fidelity(shots: Shots, target: Any) -> Estimate:
-    n, ket = shots.sites, None
-    if (group := Stabilisers.of(target, n)) is None:
-        if n > KET_UP_TO:
-            raise ValueError(
-                f"on {n} qubits the target must be 'ghz', stabilisers or a Clifford circuit"
-            )
-        ket, *others = target_factors(target, (2,) * n)
-        if others:
-            raise ValueError("a shadow's target must be pure; use estimate for a mixed one")
-        group = Stabilisers.of_ket(ket)
-    if (phase := _ghz_phase(group, ket)) is not None and (found := _by_parity(shots, phase)):
+    n = shots.sites
+    group, ket, phase = pure_target(target, n)
+    if phase is not None and (found := _by_parity(shots, phase)):
         return found
     if n <= (SUMMED_UP_TO if group else ANY_STATE_UP_TO):
         letters, sizes = _terms(group, ket, n)
         if (strings := Strings(shots, letters)).means.shots.all():
             return from_cumulants(*strings.sum_of(sizes))
-    elif not group:
+    elif not group and phase is None:
         raise ValueError(
             f"beyond {ANY_STATE_UP_TO} qubits a shadow's target must be GHZ or a stabiliser state"
         )
@@ -63,6 +55,21 @@ def fidelity(shots: Shots, target: Any) -> Estimate:
         "the fidelity is unmeasured: the settings miss too many of the target's Pauli strings. "
         f"km.plan({n}, shots, target=...) or ketmix plan chooses settings for it"
     )
+
+
+def pure_target(target: Any, n: int) -> tuple[Stabilisers | None, np.ndarray | None, float | None]:
+    """Its stabilisers, if it has any; its ket, if that was given; and its phase, if it is GHZ."""
+    ket = None
+    if (group := Stabilisers.of(target, n)) is None:
+        if n > KET_UP_TO:
+            raise ValueError(
+                f"on {n} qubits a target must be 'ghz', stabilisers or a Clifford circuit"
+            )
+        ket, *others = target_factors(target, (2,) * n)
+        if others:
+            raise ValueError("a shadow's target must be pure; use estimate for a mixed one")
+        group = Stabilisers.of_ket(ket)
+    return group, ket, _ghz_phase(group, ket)
 
 
 def _terms(group: Stabilisers | None, ket: Any, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,13 @@ A cell is one outcome of one setting. Neither map ever forms the effect of a who
 """
 
 import math
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from ketmix.core import checks
 from ketmix.core.arrays import Array, Device, namespace
 from ketmix.core.linalg import normalize, pack, unpack
 from ketmix.measurements.apparatus import kron_each
@@ -131,8 +133,9 @@ class Born:
 class Listed(Born):
     """For the (settings, sites) products that were run, where the whole grid would be far larger.
 
-    The state is expanded in products of each block's Hermitian basis. Every setting then contracts
-    one block after another with its own effects, in real numbers. Cells go setting by setting.
+    The sites are cut in two. With the state as a real matrix C in the halves' Hermitian bases, and
+    a setting's effects on them as the rows of A and B, its probabilities are A C B^T. Cells go
+    setting by setting.
     """
 
     def __init__(
@@ -142,45 +145,41 @@ class Listed(Born):
         device: Device,
         dtype: type = complex,
     ) -> None:
-        blocks: list[np.ndarray] = []
-        for site, index in zip(effects, settings.T, strict=True):
-            if blocks and blocks[-1].shape[-1] * site.shape[-1] <= PAIRED:
-                blocks[-1] = kron_each(blocks[-1], site[index])
-            else:
-                blocks.append(site[index])
-        bases = tuple(unpack(np.eye(block.shape[-1] ** 2))[None] for block in blocks)
-        self._coordinates = Born(bases, device, dtype)
-        self.dim = self._coordinates.dim
-        self._sites = [(len(settings), math.prod(block.shape[1] for block in blocks))]
-        real = np.finfo(dtype).dtype
-        self._blocks = [device.put(pack(block).astype(real)) for block in blocks]
+        dims = np.cumprod([site.shape[-1] for site in effects])
+        cut, real = max(int((dims**2 <= dims[-1]).sum()), 1), np.finfo(dtype).dtype
+        sizes = [
+            math.prod(site[0].size for site in half) for half in (effects[:cut], effects[cut:])
+        ]
+        checks.memory("these settings", 48 * len(settings) * max(sizes))
+        picked = [site[index] for site, index in zip(effects, settings.T, strict=True)]
+        self._first, self._second = halves = [
+            device.put(pack(reduce(kron_each, half)).astype(real))
+            for half in (picked[:cut], picked[cut:])
+        ]
+        bases = tuple(unpack(np.eye(half.shape[2]))[None] for half in halves)
+        self._coordinates, self.dim = Born(bases, device, dtype), int(dims[-1])
+        self._sites = [(len(settings), self._first.shape[1] * self._second.shape[1])]
         self._cached = CACHED if device.xp is np else 2**9 * CACHED
 
-    def _chunks(self, batch: int) -> list[slice]:
-        count, outcomes, size = self._blocks[0].shape
-        step = max(self._cached * size // (batch * self.dim**2 * outcomes), 4)
-        return [slice(start, start + step) for start in range(0, count, step)]
+    def _chunks(self, batch: int) -> Iterator[tuple[slice, Array, Array]]:
+        count, outcomes, size = self._first.shape
+        step = max(self._cached // (batch * outcomes * self._second.shape[2]), 16)
+        for rows in (slice(start, start + step) for start in range(0, count, step)):
+            yield rows, self._first[rows].reshape((-1, size)), self._second[rows]
 
     def __call__(self, states: Array) -> Array:
-        xp, batch, (first, *others) = namespace(states), states.shape[0], self._blocks
-        coordinates = self._coordinates(states).mT.reshape((first.shape[2], -1))
-        found = []
-        for rows in self._chunks(batch):
-            shape = first[rows].shape[:2]
-            x = first[rows].reshape((-1, first.shape[2])) @ coordinates
-            for block in others:
-                x = x.reshape((*shape, block.shape[2], -1)).mT @ block[rows, None].mT
-            found.append(x.reshape((shape[0] * shape[1], batch, -1)))
-        return xp.permute_dims(xp.concat(found), (1, 0, 2)).reshape((batch, -1))
+        xp, batch, size = namespace(states), states.shape[0], self._first.shape[2]
+        matrices = self._coordinates(states).reshape((batch, size, -1))
+        found = [
+            (first @ matrices).reshape((batch, len(second), -1, second.shape[2])) @ second.mT
+            for _, first, second in self._chunks(batch)
+        ]
+        return xp.concat(found, axis=1).reshape((batch, -1))
 
     def adjoint(self, weights: Array) -> Array:
-        xp, batch, (first, *others) = namespace(weights), weights.shape[0], self._blocks
-        weights = xp.permute_dims(weights.reshape((batch, *first.shape[:2], -1)), (1, 2, 0, 3))
+        batch = weights.shape[0]
+        tables = weights.reshape((batch, *self._first.shape[:2], -1))
         total: Array = 0.0
-        for rows in self._chunks(batch):
-            x, shape = weights[rows], first[rows].shape[:2]
-            for block in reversed(others):
-                x = block[rows, None].mT @ x.reshape((*shape, -1, block.shape[1])).mT
-            flat = first[rows].reshape((-1, first.shape[2]))
-            total = total + flat.mT @ x.reshape((flat.shape[0], -1))
-        return self._coordinates.adjoint(total.reshape((-1, batch)).mT)
+        for rows, first, second in self._chunks(batch):
+            total = total + first.mT @ (tables[:, rows] @ second).reshape((batch, len(first), -1))
+        return self._coordinates.adjoint(total.reshape((batch, -1)))
