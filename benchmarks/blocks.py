@@ -6,15 +6,22 @@ import families
 import numpy as np
 
 PAULIS = families.PAULIS
+BELL = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
 
 
 class Blocks:
-    """An equal mixture of `count` products of random states on neighbouring pairs of qubits."""
+    """An equal mixture of `count` products of random states on neighbouring pairs of qubits.
+
+    With `rank` 0 they are Bell states, in which a few Pauli strings hold all of the purity.
+    """
 
     def __init__(self, rng, n, rank=1, count=2):
         self.n = n
         self.states = np.array(
-            [[families.random_state(rng, 4, rank) for _ in range(n // 2)] for _ in range(count)]
+            [
+                [families.random_state(rng, 4, rank) if rank else BELL for _ in range(n // 2)]
+                for _ in range(count)
+            ]
         )
         pairs = np.array([[np.kron(a, b) for b in PAULIS] for a in PAULIS])
         self.means = np.einsum("pqab,cjba->cjpq", pairs, self.states).real

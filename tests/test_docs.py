@@ -2,9 +2,11 @@
 
 import ast
 import inspect
+import os
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
             with pytest.raises(SystemExit) as stop:
                 main(shlex.split(line))
             assert stop.value.code == 0, line
+    for name in re.findall(r"\]\(pictures/([^)]+)\)", PAGES[page]):
+        assert Path(name).stat().st_size, "a page shows only what its own examples draw"
+        if os.environ.get("KETMIX_REDRAW"):
+            shutil.copy(name, ROOT / "docs/pictures")
 
 
 def test_the_whole_way_from_ground_states_to_tomography():
@@ -59,11 +65,10 @@ def test_links_lead_somewhere():
             )
 
 
-def test_the_reference_has_every_public_name():
-    text = PAGES[ROOT / "docs/api.md"]
-    names = {*km.__all__, *km.sources.__all__, *km.plot.__all__, *km.limits.__all__}
-    names -= {"__version__"}
-    assert not [name for name in names if not re.search(f"`{name}[`(]", text)]
+def test_every_public_name_has_a_docstring_for_the_reference():
+    modules = km, km.sources, km.plot, km.limits
+    named = [getattr(m, name) for m in modules for name in m.__all__ if name != "__version__"]
+    assert not [item for item in named if not vars(item).get("__doc__", item.__doc__)]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -170,7 +170,7 @@ def test_the_circular_convention_conjugates_the_state(write):
         ("basis,outcome,count\nXX,00,5\nXX,011,3", "line 3.*outcome"),
         ("basis,outcome,count\nXX,00,\nXX,01,3", "line 2.*empty"),
         ("basis;outcome;count\nX;0;1.234\nX;1;5", "line 2.*ambiguous"),
-        ("basis,outcome,count\n" + "X" * 40 + ",0,1", "limit is 8 qubits"),
+        ("basis,outcome,count\n" + "X" * 1001 + ",0,1", "limit is 1000"),
         ("H,1\nV,2".encode("utf-16"), "UTF-16"),
         ("", "empty"),
     ],

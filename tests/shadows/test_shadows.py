@@ -213,6 +213,43 @@ def test_a_fidelity_by_each_method(rng):
         parity.fidelity("ghz")
 
 
+def test_settings_that_only_look_random(rng):
+    recipes = rng.integers(3, size=(200, 12))
+    recipes = recipes[(recipes == 2).any(axis=1)].repeat(20, axis=0)
+    bits = np.where(
+        recipes == 2, rng.integers(2, size=(len(recipes), 1)), rng.integers(2, size=recipes.shape)
+    )
+    with pytest.raises(ValueError, match="unmeasured"):
+        km.shadow(km.Counts.from_shadows(bits, recipes)).fidelity("ghz")
+    plan = km.plan(40, 2000, target="ghz")
+    counts = km.Counts.from_bases({name: {"0" * 40: 9} for name in plan.shots}, plan.bases)
+    assert not km.shadow(counts).expectations(["Y0 X1"]).measured.any()
+
+
+def test_a_transpiled_clifford_target():
+    from qiskit import transpile
+
+    circuit = random_clifford(3, 1).to_circuit()
+    line = [[0, 1], [1, 2], [2, 3], [3, 4]]
+    placed = transpile(
+        circuit, None, ["h", "s", "cx"], line, initial_layout=[4, 0, 2], optimization_level=0
+    )
+    assert km.plan(3, 70, target=placed).shots == km.plan(3, 70, target=circuit).shots
+
+
+def test_long_outcomes_in_a_spreadsheet(rng, tmp_path):
+    values = rng.integers(2**30, size=40).tolist()
+    tables = {"bits": [f"{v:030b}" for v in values], "decimal": values}
+    tables["rounded"] = [f"{v:b}"[:15].ljust(v.bit_length(), "0") for v in values]
+    for name, cells in tables.items():
+        rows = [f"{'XZ'[i % 2] * 30},{cell},1" for i, cell in enumerate(cells)]
+        (tmp_path / name).write_text("\n".join(["basis,outcome,count", *rows]))
+    first, second = (km.read_counts(tmp_path / name).tally.outcomes for name in ("bits", "decimal"))
+    assert np.array_equal(first, second)
+    with pytest.raises(ValueError, match="rounded"):
+        km.read_counts(tmp_path / "rounded")
+
+
 def test_settings_for_observables_beat_random_ones():
     chain = [f"{p}{i} {p}{i + 1}" for i in range(29) for p in "XYZ"] + ["X" * 30]
     plan = km.plan(30, 9000, observables=chain)

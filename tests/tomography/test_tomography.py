@@ -268,7 +268,7 @@ def test_an_estimate_near_a_limit_stays_physical():
         ({"X": {"0": 1}, "XX": {"00": 1}}, "length"),
         ({"X": {"2": 1}}, "outcome"),
         ({"X": {"0": 0}}, "add up to 0"),
-        ({"X" * 9: {"0" * 9: 1}}, "limit is 8 qubits"),
+        ({"X" * 1001: {"0" * 1001: 1}}, "limit is 1000"),
         ({}, "no settings"),
     ],
 )

@@ -54,4 +54,4 @@ def plus_minus(value: float, error: float) -> str:
     """A value and its error, to the error's second significant digit."""
     digits = 1 - math.floor(math.log10(error)) if 1e-12 < error < math.inf else 6
     digits = min(max(digits, 0), 12)
-    return f"{value:.{digits}f} +- {error:.{digits}f}"
+    return f"{value:z.{digits}f} +- {error:.{digits}f}"

@@ -110,7 +110,10 @@ def _simulated(circuit: Any, unitary: bool) -> np.ndarray:
             "give them values with assign_parameters"
         )
     if circuit.layout:
-        return _laid_out(circuit, unitary)
+        compact, starts = compacted(circuit)
+        found = _simulated(compact, unitary)[: 2 ** len(starts)]
+        bits = np.arange(len(found))[:, None] >> np.arange(len(starts)) & 1
+        return found[:, bits @ np.left_shift(1, starts)] if unitary else found
     n = circuit.num_qubits
     _check_coherent(circuit, range(n), set(range(n)) if unitary else set())
     checks.memory(f"simulating a circuit of {n} qubits", 48 * 2 ** (2 * n if unitary else n))
@@ -122,8 +125,11 @@ def _simulated(circuit: Any, unitary: bool) -> np.ndarray:
         ) from error
 
 
-def _laid_out(circuit: Any, unitary: bool) -> np.ndarray:
-    """That of the circuit which a transpiled one stands for, whose ancillas end in |0> again."""
+def compacted(circuit: Any) -> tuple[Any, list[int]]:
+    """A transpiled circuit on the qubits that it uses, and where its own qubits start there.
+
+    They end in their own order, below any ancillas, which end in |0> again.
+    """
     from qiskit import QuantumCircuit
 
     ends = circuit.layout.final_index_layout()
@@ -138,9 +144,7 @@ def _laid_out(circuit: Any, unitary: bool) -> np.ndarray:
     compact.add_bits(circuit.clbits)
     for operation, on, clbits in steps:
         compact.append(operation, list(map(wires.index, on)), clbits)
-    found = _simulated(compact, unitary)[: 2 ** len(ends)]
-    bits = np.arange(len(found))[:, None] >> np.arange(len(ends)) & 1
-    return found[:, bits @ [2 ** wires.index(wire) for wire in starts]] if unitary else found
+    return compact, list(map(wires.index, starts))
 
 
 def _check_coherent(circuit: Any, wires: Any, used: set[int]) -> None:

@@ -110,8 +110,8 @@ def _parse(name: str, given: str, n: int) -> list[tuple[str, float]]:
         if not (term and row):
             raise ValueError(
                 f"{name} was {given[:200]!r}; it must have I, X, Y or Z for each qubit, of which "
-                f"there are {n}, or letters with different sites, such as 'Z{n - 1}', and a sign "
-                "between terms"
+                f"there are {n}, or letters with different sites from 0 to {n - 1}, as in 'Z0', "
+                "and a sign between terms"
             )
         found.append(
             (row, float(term["sign"] + (term["size"] or "1")) / float(term["over"] or 1) / scale)

@@ -117,7 +117,7 @@ def _draw_panel(panel: Axes, finished: Finished, name: str, case: tuple[int, int
 def _zoom(panel: Axes, ends: list[float]) -> None:
     low, high = min(ends), max(ends)
     panel.set_ylim(low - 0.3 * (high - low), high + 1.2 * (high - low))
-    panel.legend(fontsize=8, ncols=2)
+    panel.legend(fontsize=8, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.18))
 
 
 def _shape_columns(name: str, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class Expectations(Printable):
     def headline(self) -> str:
         missing = len(self) - int(self.measured.sum())
         return (
-            f"{len(self):,} Pauli strings"
+            f"{len(self):,} Pauli string{'s' * (len(self) > 1)}"
             + f", of which {missing:,} {UNMEASURED}" * bool(missing)
             + "."
         )

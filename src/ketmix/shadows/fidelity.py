@@ -30,6 +30,9 @@ KET_UP_TO, ANY_STATE_UP_TO, SUMMED_UP_TO, RANDOM_UP_TO = 24, 6, 10, 24
 LEAST_SETTINGS = 15
 """Effective ones, (sum w)^2 / sum w^2. With fewer, the rare settings that matter most are
 missing."""
+BLINDEST = 0.5
+"""The `_blindness` of settings that see a third as much on one side of a subgroup as on the
+other."""
 FOURIER = 1e-3
 """How far the parity's weights may miss each harmonic: angles are given to 0.001 degrees."""
 PRODUCTS = 2**21
@@ -158,7 +161,10 @@ def _by_elements(shots: Shots, group: Stabilisers) -> Estimate | None:
             _sums, group, flipped, 1.0, lambda: [(np.arange(len(drawn)), drawn[:, None])]
         )
     elif n <= RANDOM_UP_TO and shots.are_random(range(n)):
-        sums = partial(_sums, group, flipped, 3.0, partial(_subgroups, group.measured_by(letters)))
+        elements = partial(_subgroups, group.measured_by(letters))
+        if _blindness(group, elements(), tally.shots) > BLINDEST:
+            return None
+        sums = partial(_sums, group, flipped, 3.0, elements)
     else:
         return None
     totals, weights = sums(shots)
@@ -186,6 +192,26 @@ def _subgroups(masks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for mask in masks[settings, :size].T:
                 products = np.hstack([products, products ^ mask[:, None]])
             yield settings, (products[:, 1:, None] >> np.arange(n) & 1).astype(np.uint8)
+
+
+def _blindness(
+    group: Stabilisers, elements: Iterator[tuple[np.ndarray, np.ndarray]], shots: np.ndarray
+) -> float:
+    """The most fidelity that these weights would give any orthogonal state of the same group.
+
+    Such a state flips the elements' signs by a character, so this is a Walsh-Hadamard transform.
+    """
+    n = len(group.letters)
+    table = np.zeros(2**n, np.float32)
+    for settings, powers in elements:
+        flat = powers.reshape(-1, n)
+        weights = 3.0 ** np.count_nonzero(group.elements(flat)[0], axis=1)
+        np.add.at(
+            table, flat @ (1 << np.arange(n)), weights * shots[settings].repeat(powers.shape[1])
+        )
+    for _ in range(n):
+        table = np.concatenate([table[::2] + table[1::2], table[::2] - table[1::2]])
+    return float(table[1:].max() / table[0]) if table[0] else 1.0
 
 
 def _sums(

@@ -11,6 +11,9 @@ which is the Hamming-distance estimator of Brydges et al. (arXiv:1806.05747).
 For independent halves A and B of the data, -(F_A - F)(F_B - F) estimates the variance of F. Unlike
 the jackknife, that does not count the pairs' own noise twice (Wang and Lindsay, Statistica Sinica
 24, 1117). The halves are the rows of a Hadamard matrix, over groups of the settings.
+
+A large string that no setting measured leaves no trace in that scatter. So, as for a count of zero,
+the error allows for one more, of the size sum <P>^4 / sum <P>^2 that the measured ones suggest.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,24 +26,26 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.measurements.tally import distinct_rows
 from ketmix.shadows.shots import Shots, UnmeasuredError
+from ketmix.tomography.intervals.estimate import Estimate, from_cumulants
 
 DENSE_UP_TO, MOST_SITES = 10, 16
 GROUPS, MOST_SUMS = 64, 2**25
 """The groups of settings, as far as their sums for every string fit in this many numbers."""
 ENTRIES, STRINGS = 2**12, 2**14
 """Taken at a time."""
+Cumulants = tuple[float, float, float, int]
+"""The first three, and the degrees of freedom of the second."""
 
 
-def purity(shots: Shots, sites: Sequence[int]) -> tuple[float, float, int]:
-    """The estimate, its variance, and that variance's degrees of freedom."""
+def purity(shots: Shots, sites: Sequence[int]) -> Estimate:
     if len(sites) > MOST_SITES:
         raise checks.TooLargeError(
             f"the purity of {len(sites)} sites was asked for; the limit is {MOST_SITES}"
         )
     method = _all_pairs if len(sites) <= DENSE_UP_TO else _within_settings
-    value, variance, freedom = method(shots, list(sites), True)
+    value, variance, third, freedom = method(shots, list(sites), True)
     variance += shots.calibration_variance_of(lambda s: method(s, list(sites), False)[0], sites)
-    return value, variance, freedom
+    return from_cumulants(value, variance, third, freedom)
 
 
 def _unmeasured(sites: list[int], cause: str) -> UnmeasuredError:
@@ -111,13 +116,13 @@ def _grouped(shots: Shots, sites: list[int], count: int, by_shot: bool) -> _Grou
     return _Groups(codes[:, entries[order]], counts[order], groups[order], count)
 
 
-def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> tuple[float, float, int]:
+def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
     from scipy.linalg import hadamard
 
     k, tally = len(sites), shots.tally
     count = min(GROUPS, MOST_SUMS // 4**k) if spread else 1
     values, weights = ([kind(site) for site in sites] for kind in (shots.values, shots.weights))
-    by_shot = False
+    by_shot, missed, unseen = False, 0.0, 0.0
     if not shots.scattered:
         # Where nothing is left to chance but the outcomes, or each shot drew its own setting, the
         # shots are independent.
@@ -144,17 +149,22 @@ def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> tuple[float, flo
     else:
         exact = all(np.allclose(v**2, w) for v, w in zip(values, weights, strict=True))
         sizes = squares if exact else data.sums(weights)
-        plain, seen, weighted, shares = _by_sites(k, parts, _pauli_terms, totals, squares, sizes)
+        plain, seen, weighted, shares, *moments = _by_sites(
+            k, parts, _pauli_terms, totals, squares, sizes
+        )
         if not shares[0].all():
             raise _unmeasured(sites, "no two shots share a setting there, so take more")
         means = np.where(seen == 3**lengths, plain, 3**lengths * weighted / shares.clip(1e-300))
         found = means.sum(axis=1) / 2**k
+        first, second = np.array(moments)[:, 0, 1:].sum(axis=1)
+        missed = 1 - seen[0, -1] / 3**k
+        unseen = min(second / (first + 1e-300), 1) / 2**k / (1 - missed)
     if not spread:
-        return float(found[0]), 0.0, 0
+        return float(found[0]), 0.0, 0.0, 0
     first, second = (found[1:] - found[0]).reshape(2, -1)
     # The pairs' own noise is a floor, which the difference of two noisy terms could go below.
     variance = max(-np.mean(first * second), np.mean((first + second) ** 2) / 4)
-    return float(found[0]), float(variance), count - 1
+    return float(found[0]), float(variance + missed * unseen**2), 2 * missed * unseen**3, count - 1
 
 
 def _pauli_terms(
@@ -164,7 +174,8 @@ def _pauli_terms(
     scatter of <P>^2 among the 3^w strings when one of them is near one."""
     pairs = (n * (n - 1)).clip(0)
     sums, damped = (v * v - q) * (pairs > 0), 1 / (pairs + 2 * 3**lengths)
-    return [sums / pairs.clip(1e-9), pairs > 0, sums * damped, pairs * damped]
+    shrunk = sums * damped
+    return [sums / pairs.clip(1e-9), pairs > 0, shrunk, pairs * damped, abs(shrunk), shrunk**2]
 
 
 def _by_sites(
@@ -184,7 +195,7 @@ def _by_sites(
     return found.mT
 
 
-def _within_settings(shots: Shots, sites: list[int], spread: bool) -> tuple[float, float, int]:
+def _within_settings(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
     """The mean over settings of prod_k (1 + 3 z_k z'_k) / 2, over each one's pairs of shots."""
     tally, k = shots.tally, len(sites)
     if not shots.are_random(sites):
@@ -201,4 +212,4 @@ def _within_settings(shots: Shots, sites: list[int], spread: bool) -> tuple[floa
         left, right = (reduce(np.kron, half) for half in (kernels[: k // 2], kernels[k // 2 :]))
         pairs = np.vdot(table, left @ table @ right) - np.diag(left) @ table @ np.diag(right)
         found.append(pairs / table.sum() / (table.sum() - 1))
-    return float(np.mean(found)), float(np.var(found, ddof=1) / len(found)), len(found) - 1
+    return float(np.mean(found)), float(np.var(found, ddof=1) / len(found)), 0.0, len(found) - 1

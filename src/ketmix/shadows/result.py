@@ -124,8 +124,7 @@ class Shadow(Result, Recordable, kind="shadow"):
         n = len(self.dims)
         kept = tuple(sorted(checks.sites("sites", range(n) if sites is None else sites, n)))
         if kept not in self._purities:
-            value, variance, freedom = purity(self._shots, kept)
-            self._purities[kept] = from_cumulants(value, variance, 0.0, freedom)
+            self._purities[kept] = purity(self._shots, kept)
         return self._purities[kept]
 
     @cached_property
@@ -200,7 +199,9 @@ class Shadow(Result, Recordable, kind="shadow"):
             "entropy of 1": "first site's second Renyi entropy",
         }
         first = next(iter(found))
-        return with_estimates(summary, found, subject.get(first, first), question.level)
+        return with_estimates(
+            summary, found, subject.get(first, first.replace("<", "mean of <")), question.level
+        )
 
     def headline(self) -> str:
         return f"A shadow of {len(self.dims)} qubit{'s' * (len(self.dims) > 1)}."

@@ -167,12 +167,15 @@ class Shots:
 def look_random(features: list[np.ndarray]) -> bool:
     """Whether (settings, k) features of mean zero, a list of them by site, show no pattern.
 
-    Each one's sum, and that of each product from two sites, is compared with its own scatter.
+    Each one's sum, and that of each product from two sites, is compared with its own scatter. So
+    are the sums over all the sites, and over all neighbours, where a fault that they share adds up.
     """
     table = np.hstack([np.ones((len(features[0]), 1)), *features])
     owners = np.repeat(np.arange(len(features) + 1), [1, *(part.shape[1] for part in features)])
     scores = (table.T @ table) ** 2 / ((table**2).T @ table**2 + 1e-12)
-    limit = 2 * math.log(len(owners) ** 2 / FALSE_ALARM)
-    return len(table) >= LEAST_RANDOM and scores[owners[:, None] != owners].max() < min(
-        limit, 0.9 * len(table)
-    )
+    singles = np.vstack(features)
+    neighbours = np.vecdot(singles[len(table) :], singles[: -len(table)])[:, None]
+    pooled = max((x.sum(0) ** 2 / ((x**2).sum(0) + 1e-12)).max() for x in (singles, neighbours))
+    limit = min(2 * math.log(len(owners) ** 2 / FALSE_ALARM), 0.9 * len(table))
+    apart = scores[owners[:, None] != owners].max() < limit
+    return len(table) >= LEAST_RANDOM and apart and pooled < 2 * math.log(1 / FALSE_ALARM)

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ketmix.core.states import is_circuit, plain_state
-from ketmix.measurements import named
+from ketmix.core.states import compacted, is_circuit, plain_state
+from ketmix.measurements import named, paulis
 
 _X, _Z = np.array([0, 1, 1, 0], np.uint8), np.array([0, 0, 1, 1], np.uint8)
 _LETTERS = np.array([[0, 3], [1, 2]], np.uint8)
@@ -150,9 +150,14 @@ def from_qiskit(target: Any) -> Any:
     from qiskit.exceptions import QiskitError
     from qiskit.quantum_info import Clifford
 
-    if is_circuit(target) and target.layout:
-        return plain_state(target)
+    circuit, starts = compacted(target) if getattr(target, "layout", None) else (target, None)
     try:
-        return Clifford(getattr(target, "clifford", target)).to_labels(mode="S")
+        found = Clifford(getattr(circuit, "clifford", circuit)).to_labels(mode="S")
     except QiskitError:
         return plain_state(target)
+    if starts is None:
+        return found
+    # An ancilla in |0> has only I or Z, which may be dropped. That leaves some strings dependent.
+    letters = paulis.codes([label[-len(starts) :] for label in found])
+    kept = _reduced(np.hstack([_X[letters], _Z[letters]]).T)[1]
+    return [found[index][0] + found[index][-len(starts) :] for index in kept]

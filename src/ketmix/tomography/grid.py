@@ -144,6 +144,13 @@ class Grid:
         """At most how many independent numbers about the state were measured."""
         flats = [site.reshape(-1, site.shape[-1] ** 2) for site in self.effects]
         rank = math.prod(int(np.linalg.matrix_rank(flat)) for flat in flats)
+        if self.listed is not None and self.multinomial and self.inputs == 1:
+            # On each set of sites, a setting sees only so many products of traceless operators.
+            seen, needed = (
+                reduce(np.kron, [[1, size(site) - 1] for site in self.effects])
+                for size in (lambda site: site.shape[1], lambda site: site.shape[2] ** 2)
+            )
+            rank = min(rank, int(np.minimum(len(self.listed) * seen, needed).sum()))
         return min(rank - 1, self.parameters, self.measured)
 
     @property

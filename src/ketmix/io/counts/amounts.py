@@ -53,7 +53,11 @@ def count_column(table: Columns) -> Column:
         unknown = ", ".join(repr(c.name) for c in table.free if not c.role and not c.untitled)
         table.ask(
             "no column is known to hold the counts"
-            + f"; not understood: {unknown}" * bool(unknown),
+            + (
+                f"; not understood: {unknown}"
+                if unknown
+                else ". If a row is one shot, add a column 'count' of ones"
+            ),
             None,
             "count",
         )

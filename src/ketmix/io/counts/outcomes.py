@@ -19,6 +19,9 @@ _OUTCOME_HEADING = re.compile(
 )
 
 
+KEPT_DIGITS = 15
+"""Of a number in a spreadsheet."""
+_AS_TEXT = "A spreadsheet has rounded the column as numbers; save it again from the data, as text"
 _NOTATIONS = {
     "digits": "outcome 0 is the +1 eigenstate, or a given basis's first column",
     "signs": "+ is outcome 0",
@@ -95,8 +98,17 @@ def outcome_indices(
     measured = np.ones((len(settings.names), n), bool) & (np.array(settings.names) != "I")
     placeholders = str.maketrans(*("", "") if measured.all() else ("i_", "00"))
     bits, notation = bit_strings([text.translate(placeholders) for text in outcomes.texts])
-    if qubits and {"2", "3"} <= set(bits) and all(re.fullmatch(r"0|[1-9]\d{0,2}", b) for b in bits):
+    indexed = {"2", "3"} <= set(bits) or (
+        n > 8 and 2 * sum(bool(b.strip("01")) for b in bits) > len(bits) > 8
+    )
+    if qubits and indexed and all(re.fullmatch(rf"0|[1-9]\d{{0,{n // 3}}}", b) for b in bits):
         bits, notation = [f"{int(text):b}" for text in bits], "decimal"
+    if (
+        notation == "digits"
+        and _look_rounded(bits)
+        and len({s[-1] for s in settings.names} - {"I"}) > 1
+    ):
+        raise ValueError(f"no outcome has a 1 past its {KEPT_DIGITS}th digit. {_AS_TEXT}")
     # The first bit cannot be 0 every time in two bases, so such zeros were not merely dropped.
     varied = len({setting[0] for setting in settings.names}) > 1
     whole = notation == "signs" or outcomes.wide or varied or not measured.all()
@@ -129,9 +141,18 @@ def outcome_indices(
         wrong = next(index for index, text in enumerate(spread) if not valid.holds(text))
         row, column = divmod(first[wrong], outcomes.codes.shape[1])
         shown = outcomes.texts[pairs[wrong] % len(bits)]
-        outcomes.columns[column].refuse(row, f"{shown!r} is no outcome of {n} site{'s' * (n > 1)}")
+        outcomes.columns[column].refuse(
+            row,
+            f"{shown!r} is no outcome of {n} site{'s' * (n > 1)}"
+            + f". {_AS_TEXT}" * ("e+" in shown),
+        )
     distinct, indices = distinct_rows(digits)
     return indices[where].reshape(len(settings.rows), -1), digits[distinct], parity
+
+
+def _look_rounded(bits: list[str]) -> bool:
+    tails = [tail for text in bits if (tail := text.lstrip("0")[KEPT_DIGITS:])]
+    return len(tails) > 8 and not any("1" in tail for tail in tails)
 
 
 def _spread(text: str, measured: np.ndarray, short: bool, pad: bool) -> str:

@@ -113,8 +113,9 @@ class LinearModel:
     @cached_property
     def _blindness(self) -> float:
         """sum_k (RIDGE / (RIDGE + I_k))^2 over I's eigenvalues: one for each unmeasured."""
-        if self.likelihood.data.dual:
-            return 0.0
+        data = self.likelihood.data
+        if data.dual or data.freedom < data.parameters:
+            return float(data.parameters - data.freedom)
         probes = ginibre(np.random.default_rng(0), PROBES, *self.reference.shape)
         solution, converged = self.solve((probes + dagger(probes)) / 2**0.5, 1e-3)
         found = RIDGE**2 * np.vdot(solution, solution).real / PROBES

@@ -29,6 +29,8 @@ HELD_OUT = 1 - 1 / parts.PARTS
 """The share of the shots that score a tangent."""
 STARTS = 6
 """Of the search for a convex function's greatest value, which has local optima."""
+THOROUGH_UP_TO = 64
+"""Above this dimension the parts are taken in one order, and each rank gives one start."""
 SEARCHED_UP_TO = 4
 """Up to this dimension a function can bend, or have a cusp, within one error of the estimate, so
 its far end is also searched for. In larger ones the rough state's allowance is the greater."""
@@ -58,6 +60,7 @@ class Intervals:
         else:
             first = maximize(self._likelihood, 1e-2)[0]
         self.model = LinearModel(self._likelihood, first)
+        self._sets = parts.Sets(counts.dim <= THOROUGH_UP_TO)
         self._parts = parts.split(self._likelihood.counts)
         if self.model.invertible:
             # That state follows the noise, and weights that do are biased.
@@ -97,10 +100,10 @@ class Intervals:
         """The state that each set of parts points to."""
         if self.model.invertible:
             estimates, error = self._estimates
-            errors = error * np.sqrt(parts.PARTS / parts.SIZES)
-            return parts.smoothed(np.tensordot(parts.CHOOSING, estimates, 1), errors)
+            errors = error * np.sqrt(parts.PARTS / self._sets.sizes)
+            return parts.smoothed(np.tensordot(self._sets.choosing, estimates, 1), errors)
         residuals = self.model.residuals(self._parts, 1 / parts.PARTS) - self.model.offset
-        counts = (parts.CHOOSING @ residuals + self.model.expected).clip(0)
+        counts = (self._sets.choosing @ residuals + self.model.expected).clip(0)
         return maximize(Likelihood(self._likelihood.data, Device(), counts), 0.1) / self._rate
 
     def _ends(self, value: float, influences: np.ndarray, share: float = 1.0) -> list[End]:
@@ -181,11 +184,11 @@ class Intervals:
         values, gradients = tangents(np.concatenate([self._chosen, rough[None]]))
         # On the shots that chose it, the tangent is moved to the state that follows them closest.
         points, values = np.concatenate([self._chosen[:-1], rough[None]]), np.delete(values, -2)
-        steps = np.tensordot(parts.SCORING, estimates, 1) - points
+        steps = np.tensordot(self._sets.scoring, estimates, 1) - points
         scores = values + trace(gradients[:-1] @ steps)
         influences = self.model.influences(gradients[:-1], 1e-2)
         return self._found(
-            self._ends(parts.ORDERS @ scores[:-1], influences[:-1], HELD_OUT),
+            self._ends(self._sets.weights @ scores[:-1], influences[:-1], HELD_OUT),
             self._ends(scores[-1], influences[-1:]),
             tangents=tangents if search else None,
             bend=bend,
@@ -195,7 +198,9 @@ class Intervals:
         """A function whose shape is found from its slopes; None if it is flat at the estimate."""
         d = self._part.dim
         far = projectors(normalize(ginibre(np.random.default_rng(0), parts.PARTS, d)))
-        near = self._part.down(self._chosen[(parts.SIZES == 1) | (parts.SIZES == parts.PARTS)])
+        near = self._part.down(
+            self._chosen[(self._sets.sizes == 1) | (self._sets.sizes == parts.PARTS)]
+        )
         states = np.concatenate(
             [near / trace(near)[:, None, None], 0.9 * far + 0.1 * np.eye(d) / d]
         )
@@ -223,7 +228,8 @@ class Intervals:
         costs = 2 * likelihood(fits)[0] / self._widening**2
         dropped = (d - ranks) ** 2 * likelihood.data.freedom / likelihood.data.parameters
         fitting = fits[costs - costs[-1] <= dropped + 2 * np.sqrt(2 * dropped)]
-        return fitting[np.arange(STARTS) % min(len(fitting), STARTS // 2)] / self._rate
+        count = STARTS if d <= THOROUGH_UP_TO else min(len(fitting), STARTS // 2)
+        return fitting[np.arange(count) % min(len(fitting), STARTS // 2)] / self._rate
 
     def _over_the_fits(self, tangents: Tangents, bend: int) -> Estimate:
         """The ends for the least and the greatest value over the states that fit.
@@ -231,18 +237,20 @@ class Intervals:
         The least of a convex function is convex in the probabilities, so its tangents are scored
         on held-out shots. Its greatest is found locally, and scored on the shots that chose it.
         """
-        model, residuals, ends = self.model, parts.SCORING @ self._residuals, []
+        model, residuals, ends = self.model, self._sets.scoring @ self._residuals, []
         centres = [self._low_rank if side == bend else self._chosen[:-1] for side in (-1, 1)]
         sides = np.repeat([-1, 1], list(map(len, centres)))
         shares = np.ones(len(sides))
-        shares[sides != bend] = np.resize(parts.SIZES[:-1] / parts.PARTS, (sides != bend).sum())
+        shares[sides != bend] = np.resize(
+            self._sets.sizes[:-1] / parts.PARTS, (sides != bend).sum()
+        )
         _, values, influences = extremes(model, tangents, np.concatenate(centres), sides, shares)
         for side in -1, 1:
             value, a = values[sides == side], influences[sides == side]
             if side == bend:
                 ends.append(self._own_ends(value, a, side))
             else:
-                score = parts.ORDERS @ (value + np.vecdot(a, residuals[:-1]))
+                score = self._sets.weights @ (value + np.vecdot(a, residuals[:-1]))
                 ends.append([end(model, score, a, side, HELD_OUT)])
         low, high = min(ends[0], key=lambda e: e.mean), max(ends[1], key=lambda e: e.mean)
         fixed = high.mean - low.mean <= DISTANCE * (low.variance**0.5 + high.variance**0.5)

@@ -8,14 +8,25 @@ from ketmix.core.linalg import dagger, onto_simplex
 
 PARTS = 4
 """The first only chooses, which costs sqrt(4/3) in spread. Each further part doubles the work."""
-_SETS = np.array(list(itertools.product([0.0, 1.0], repeat=PARTS)))[1:]
-SIZES = _SETS.sum(axis=1)
-CHOOSING = _SETS / SIZES[:, None]
-"""Row S averages over the parts in the set S. The last set has them all."""
-SCORING = np.vstack([(1 - _SETS[:-1]) / (PARTS - SIZES[:-1, None]), CHOOSING[-1]])
-"""Row S averages over the parts outside S. The last scores the shots that chose."""
-ORDERS = 1 / (PARTS - 1) / np.array([(size == SIZES).sum() for size in SIZES[:-1]])
-"""Each set's weight in the mean over all orders of the parts."""
+
+
+class Sets:
+    """The sets of parts that come first in every order of the parts, or in just one order.
+
+    choosing: row S averages over the parts in the set S. The last set has them all.
+    scoring: row S averages over the parts that follow S. The last scores the shots that chose.
+    weights: each set's, in the mean over the orders.
+    """
+
+    def __init__(self, every_order: bool) -> None:
+        sets = np.array(list(itertools.product([0.0, 1.0], repeat=PARTS)))[1:]
+        sets = sets if every_order else np.tri(PARTS)
+        self.sizes = sets.sum(axis=1)
+        self.choosing = sets / self.sizes[:, None]
+        following = 1 - sets[:-1] if every_order else np.eye(PARTS)[1:]
+        self.scoring = np.vstack([following / following.sum(axis=1)[:, None], self.choosing[-1]])
+        alike = np.array([(size == self.sizes).sum() for size in self.sizes[:-1]])
+        self.weights = 1 / (PARTS - 1) / alike
 
 
 def split(counts: np.ndarray) -> np.ndarray:

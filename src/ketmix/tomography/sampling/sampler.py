@@ -20,7 +20,7 @@ from ketmix.numerics.hmc import LEAST_DRAWS, MAX_LEAPS, Chains, Tuning
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.chart import Chart
-from ketmix.tomography.sampling.warmup import CHAINS, Warmup
+from ketmix.tomography.sampling.warmup import CHAINS, WINDOW, Warmup
 
 EFFECTIVE_DRAWS = 400
 R_HAT = 1.01
@@ -109,7 +109,9 @@ def sample(
     # Small problems are cheap a step, and the slow ones among them need very many steps.
     budget = int(MAX_GRADIENTS * np.clip(8 / len(maximum), 1, 4))
     for restart in range(RESTARTS + 1):
-        chart, chains = warmup.run(walkers, centre, tuning)
+        chart, chains = warmup.run(
+            walkers, centre, tuning, WINDOW if wanted > FOR_A_MEAN else WINDOW // 2
+        )
         draws, diagnostics = _draw(
             chart, chains, tuning, budget, restart < RESTARTS, wanted, progress
         )
@@ -134,7 +136,7 @@ def _draw(
     basis = chart.likelihood.device.put(chart.basis)
     draws: list[Array] = []
     watched: list[Array] = []
-    stride, target, lengthened = 1, min(LEAST_DRAWS, wanted * 3 // 4), 0
+    stride, target, lengthened = 1, min(LEAST_DRAWS, wanted // 2), 0
     while True:
         while len(watched) < target:
             chains.advance(tuning)

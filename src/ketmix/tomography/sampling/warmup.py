@@ -22,8 +22,8 @@ from ketmix.tomography.sampling.chart import Chart, Walkers
 CHAINS = 4
 """The fewest that Vehtari et al. (arXiv:1903.08008) advise for R-hat."""
 MAX_STAGES = 10
-WINDOW, SETTLING = 24, 6
-"""Trajectories in a stage, of which the first has half, and how many of them are discarded."""
+WINDOW = 24
+"""Trajectories in a stage, of which the first has half. A quarter of them are discarded."""
 PROBE = 1e-4
 """The step of a finite difference of gradients, in posterior widths."""
 FLATTEST = 0.03
@@ -81,7 +81,9 @@ class Warmup:
         scale = (values[self._leading :].sum() + blur) / (d - self._leading) ** 2
         return Walkers(self._basis @ factors, np.full(CHAINS, math.log(scale)))
 
-    def run(self, walkers: Walkers, centre: np.ndarray, tuning: Tuning) -> tuple[Chart, Chains]:
+    def run(
+        self, walkers: Walkers, centre: np.ndarray, tuning: Tuning, window: int = WINDOW
+    ) -> tuple[Chart, Chains]:
         """Alternate between sampling and refitting to the samples, until that changes little."""
         for stage in range(MAX_STAGES):
             if self.progress:
@@ -94,7 +96,7 @@ class Warmup:
             chains = Chains(
                 chart.energy, start, whitening, self.rng, self.likelihood.device, self.threads
             )
-            points = chains.adapt(tuning, WINDOW if stage else WINDOW // 2)[SETTLING:]
+            points = chains.adapt(tuning, window if stage else window // 2)[window // 4 :]
             drift = abs(walkers.log_scales.mean() - to_numpy(points[..., -1]).mean())
             lengthened = stage > 0 and self._lengthen(tuning, to_numpy(points))
             if stage > 1 and not lengthened and not (chart.prior.free_scale and drift > 1):
