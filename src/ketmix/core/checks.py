@@ -8,7 +8,8 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-import psutil
+
+from ketmix.core.memory import free_memory
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Progress: TypeAlias = Callable[[str], None] | None
@@ -127,10 +128,14 @@ def generator(rng: Seed) -> np.random.Generator:
 
 
 def memory(what: str, size: float) -> None:
-    """Refuse, before allocating, `size` bytes that this machine cannot supply."""
-    if size > 2**26 and size > (free := psutil.virtual_memory().available):
+    """Refuse, before allocating, `size` bytes that this process cannot have."""
+    if size <= 2**26:
+        return
+    free, where = free_memory()
+    if size > free:
         raise TooLargeError(
-            f"{what} would need {size / 1e9:.3g} GB of memory and {free / 1e9:.3g} GB is free"
+            f"{what} would need {size / 1e9:.3g} GB of memory and "
+            f"{free / 1e9:.3g} GB is free{where}"
         )
 
 
