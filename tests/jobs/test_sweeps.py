@@ -1,7 +1,9 @@
 import csv
+import json
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,16 +26,21 @@ PLAN = (
 )
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
-        n_workers=2,
+def local_cluster(workers, **options):
+    return LocalCluster(
+        n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"allowed_failures": 0},
         silence_logs=50,
-    ) as cluster:
+        **options,
+    )
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2) as cluster:
         yield cluster
 
 
@@ -140,6 +147,51 @@ def test_changed_contents_are_run_again(plan, tmp_path, rng):
 
 
 SMALL = {"task": "compress", "states": "haar:2", "k": 1, "seed": [0, 1, 2, 3]}
+
+
+@pytest.fixture
+def empty(monkeypatch):
+    monkeypatch.setattr(runner, "QUIET_SECONDS", 0.05)
+    with local_cluster(0, processes=False, protocol="tcp://") as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("listening", [True, False])
+def test_a_sweep_says_that_it_waits_for_workers(tmp_path, empty, listening):
+    lines = []
+
+    def hear(line, *place):
+        lines.append(str(line))
+        empty.scale(1)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = hear
+        where = {"scheduler": empty.scheduler_address, "progress": hear if listening else None}
+        assert not km.sweep(SMALL, tmp_path, **where).failures
+    assert f"waiting for workers: the Dask scheduler at {where['scheduler']} has none" in lines[0]
+    assert (lines[-1] == "4 of 4 points") if listening else (len(lines) == 1)
+
+
+@pytest.mark.parametrize("end", ["kill", "terminate"])
+def test_a_lost_scheduler_is_named_and_the_sweep_resumes(tmp_path, monkeypatch, end):
+    monkeypatch.setattr(runner, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(runner, "ANSWER_SECONDS", 0.5)
+    plan, file = SMALL | {"seed": list(range(40))}, tmp_path / "scheduler.json"
+    km.sweep(SMALL, tmp_path, workers=1)
+    options = ["--host=127.0.0.1", "--port=0", "--no-dashboard", f"--scheduler-file={file}"]
+    options += ["--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen([sys.executable, "-m", "dask", "scheduler", *options]) as process:
+        try:
+            while process.poll() is None and not (file.exists() and file.stat().st_size):
+                time.sleep(0.05)
+            address = json.loads(file.read_text())["address"]
+            stop = getattr(process, end)
+            result = km.sweep(plan, tmp_path, scheduler=address, progress=lambda line: stop())
+        finally:
+            process.kill()
+    (note,) = result.notes()
+    assert note.startswith(f"36 of the points: the Dask scheduler at {address} was lost")
+    assert not km.sweep(plan, tmp_path, workers=1).failures
 
 
 def test_a_damaged_point_runs_again(tmp_path):

@@ -6,14 +6,14 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from ketmix.core import checks
+from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress
 from ketmix.core.results import Summary
 from ketmix.jobs.code import CODE
@@ -31,10 +31,18 @@ WATCH_SECONDS = 0.5
 """How long a worker may outlive its parent."""
 CONNECT_SECONDS = 15
 """How long a mistyped scheduler address keeps the user waiting."""
+QUIET_SECONDS = 2.0
+"""How long no point may finish before the scheduler is asked why."""
+ANSWER_SECONDS = 5.0
+"""How long it may take to reply."""
 OTHER_CODE = (
     "its worker runs other code than this process; give the workers the same ketmix, and restart "
     "whatever has been running since it changed"
 )
+
+
+class _SchedulerLostError(Exception):
+    """No more points will come."""
 
 
 class Outcome(NamedTuple):
@@ -64,24 +72,37 @@ def run_tasks(
         with closing(
             _Processes(workers, len(waiting)) if scheduler is None else _Cluster(scheduler)
         ) as pool:
-            for outcome in _completions(pool, waiting):
-                points[outcome.point.key] = store.put(*outcome)
-                if progress:
-                    progress(f"{len(points)} of {total} points")
+            said = ""
+            try:
+                for outcome in _completions(pool, waiting):
+                    if outcome:
+                        points[outcome.point.key] = store.put(*outcome)
+                    delay = "" if outcome else pool.delay()
+                    if progress and (outcome or delay or said):
+                        progress(f"{len(points)} of {total} points" + (delay and f"; {delay}"))
+                    elif delay and delay != said:
+                        warnings.warn(delay, stacklevel=3)
+                    said = delay
+            except (_SchedulerLostError, CancelledError):
+                lost = (
+                    f"the Dask scheduler at {scheduler} was lost or restarted; finished points "
+                    "are kept, so run again to resume"
+                )
+                points = {key: Point(key, error=lost) for key in waiting} | points
     return [points[key] for key in keys]
 
 
 def _work(key: str, task: Task, code: str) -> Outcome:
     if code != CODE:
         return Outcome(Point(key, error=OTHER_CODE))
-    # One thread a task, wherever it runs, so that sums come out the same to the last digit.
-    threadpool_limits(1, "blas")
     warnings.simplefilter("ignore", ConvergenceWarning)
     start = time.perf_counter()
     try:
-        result = task.run()
-        seconds = time.perf_counter() - start
-        summary = task.summary(result)
+        # One thread a task, wherever it runs, so that sums come out the same to the last digit.
+        with serial_blas():
+            result = task.run()
+            seconds = time.perf_counter() - start
+            summary = task.summary(result)
     except Exception as error:
         return Outcome(Point(key, error=describe(error)))
     figures = dict(summary.figures)
@@ -90,19 +111,27 @@ def _work(key: str, task: Task, code: str) -> Outcome:
     return Outcome(Point(key, figures, seconds, quotable=summary.quotable), result, summary)
 
 
-def _completions(pool: "_Processes | _Cluster", tasks: dict[str, Task]) -> Iterator[Outcome]:
-    """Points as they finish. Those that ran when a worker died run again alone, to blame one."""
+def _completions(pool: "_Processes | _Cluster", tasks: dict[str, Task]) -> Iterator[Outcome | None]:
+    """Points as they finish, and None after each `QUIET_SECONDS` without one.
+
+    Those that ran when a worker died run again alone, to blame one.
+    """
     queue, suspects = deque(tasks), deque[str]()
-    for keys, width in (queue, pool.width), (suspects, 1):
+    for keys in queue, suspects:
         running: dict[Future[Any], str] = {}
         while keys or running:
-            while keys and len(running) < width:
+            while keys and len(running) < (pool.width if keys is queue else 1):
                 key = keys.popleft()
                 running[pool.submit(key, tasks[key])] = key
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            done = wait(running, QUIET_SECONDS, FIRST_COMPLETED).done
+            if not done:
+                yield None
+            for future in sorted(done, key=Future.cancelled):
                 key = running.pop(future)
                 try:
                     finished = future.result()
+                except CancelledError:
+                    raise
                 except pool.death:
                     if keys is queue:
                         suspects.append(key)
@@ -150,6 +179,9 @@ class _Processes:
             self._start()
             return self._pool.submit(_work, key, task, CODE)
 
+    def delay(self) -> str:
+        return ""
+
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
 
@@ -166,12 +198,34 @@ class _Cluster:
                 f"scheduler was {address!r}, and no Dask scheduler answered there"
             ) from error
         self.death: type[Exception] = distributed.KilledWorker
-        # Tasks are queued ahead, so that no worker idles and those that join late find work.
-        self.width = max(4 * sum(self._client.nthreads().values()), 32)
+        self._address = address
+        self._threads = sum(self._client.nthreads().values())
         self._pool = self._client.get_executor(pure=False)
 
+    @property
+    def width(self) -> int:
+        # Tasks are queued ahead, so that no worker idles and those that join late find work.
+        return max(4 * self._threads, 32)
+
+    def _require_scheduler(self) -> None:
+        if self._client.status != "running":
+            raise _SchedulerLostError
+
     def submit(self, key: str, task: Task) -> Future[Any]:
+        self._require_scheduler()
         return self._pool.submit(_work, key, task, CODE)
+
+    def delay(self) -> str:
+        """Why no point can finish, if that is so."""
+        self._require_scheduler()
+        try:
+            self._threads = sum(self._client.nthreads(callback_timeout=ANSWER_SECONDS).values())
+        except OSError:
+            self._require_scheduler()
+            return f"waiting for the Dask scheduler at {self._address}, which does not answer"
+        if self._threads:
+            return ""
+        return f"waiting for workers: the Dask scheduler at {self._address} has none"
 
     def close(self) -> None:
         self._client.close()
