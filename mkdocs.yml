@@ -23,6 +23,7 @@ plugins:
             extensions: [docs/site/docstrings.py]
             docstring_style: null
             filters: ["!^_", "!^(to|from)_record$"]
+            inherited_members: true
             members_order: source
             merge_init_into_class: false
             show_bases: false

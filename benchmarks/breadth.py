@@ -6,12 +6,15 @@ process.
 
 import argparse
 import itertools
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 import families
 import numpy as np
+import processes
+from blocks import Blocks
 from common import decaying_kets, ketmix, watched
 
 import ketmix as km
@@ -23,6 +26,9 @@ SETUP = (
 STATES, RESULT = "s = km.read_states('states.npy')", "r = km.load('result.npz')"
 COUNTS, POSTERIOR = "c = km.read_counts('counts.csv')", "p = km.load('posterior.npz')"
 PRIOR = "s = km.sources.random_states('bures', 5, 10_000 * x, 0)"
+PROCESS, SHADOW = "c = km.read_counts('process.csv')", "a = dict(np.load('shadow.npz'))"
+MANY = SHADOW + "; s = km.shadow(km.Counts.from_shadows(**a))"
+BONDS = "b = [f'{p}{i} {q}{j}' for j in range(30) for i in range(j) for p in 'XYZ' for q in 'XYZ']"
 PYTHON = {
     "read_states, CSV": ("pass", "km.read_states('states.csv')"),
     "read_counts, CSV": ("pass", "km.read_counts('counts.csv')"),
@@ -79,6 +85,37 @@ PYTHON = {
     "petz_recovery": (RESULT, "km.petz_recovery(r.encoder, r.source.mean)"),
     "design": ("pass", "km.design('clifford', 8 if x == 1 else 16)"),
     "report": (POSTERIOR, "km.report(p, 'page.html')"),
+    "compress, noise": (
+        "pass",
+        "km.compress(km.sources.haar(1), 3 + (x > 1), noise='damping:0.05')",
+    ),
+    "best_measurement": (
+        "s = km.sources.random_states('haar', 8, 20 * x, 0)",
+        "km.best_measurement(s)",
+    ),
+    "plan, a target": (POSTERIOR, "km.plan(p, std=0.002, target=np.load('target.npy'))"),
+    "plan, the state": (POSTERIOR, "km.plan(p, 10**6)"),
+    "plan, observables": (BONDS, "km.plan(30, 10**5, observables=b[:: 10 // x])"),
+    "plan, circuits": ("import qiskit", "km.plan(30, 10**5, settings=100 * x).circuits()"),
+    "adding runs": (COUNTS, "c + c"),
+    "estimate, drift": ("c = km.read_counts('drift.csv', 'R=H+iV')", "km.estimate(c)"),
+    "entanglement": (POSTERIOR, "p.entanglement()"),
+    "reduced": (POSTERIOR, "km.summarize(p.reduced([0, 2]))"),
+    "average_fidelity, adaptive": (
+        "pass",
+        "km.average_fidelity('bures', 'adaptive', 100 * x, 16, dim=2)",
+    ),
+    "average_fidelity, mle": (PRIOR, "km.average_fidelity(s, 'sic', 100, 50, 'mle')"),
+    "estimate_process": (PROCESS, "km.estimate_process(c)"),
+    "a process's figures": (
+        PROCESS + "; p = km.estimate_process(c)",
+        "km.summarize(p, target=np.load('gate.npy'))",
+    ),
+    "read_counts, shots": ("pass", "km.read_counts('shots.csv')"),
+    "shadow, pairs": (f"{MANY}; {BONDS}", "s.expectations(b)"),
+    "shadow, energy": (f"{MANY}; {BONDS}", "s.energy(dict.fromkeys(b, 0.5))"),
+    "shadow, purity": (MANY, "s.purity(range(8))"),
+    "shadow, fidelity": (MANY, "s.reduced(range(8)).fidelity('ghz')"),
 }
 COMMANDS = [
     "compress states.csv -k 2",
@@ -91,6 +128,11 @@ COMMANDS = [
     "simulate -d 3 --prior bures --size {size} --experiments 200",
     "sweep plan.toml --out points",
     "reproduce estimation-6",
+    "plan posterior.npz --target target.npy --std 0.002 --table blank.csv",
+    "estimate drift.csv --circular R=H+iV --entanglement --report drift.html",
+    "process process.csv --target gate.npy",
+    "shadow shadow.npz",
+    "shadow shots.csv --observable Z0Z1 --plot pairs.png",
 ]
 
 
@@ -109,14 +151,47 @@ def prepare(folder, scale, rng):
     ]
     (folder / "counts.csv").write_text("\n".join(["basis,outcome,count", *lines]))
     km.save(km.estimate(km.Counts.from_pauli(table)), folder / "posterior.npz")
+    prepare_more(folder, scale, rng)
     (folder / "plan.toml").write_text(
         'task = "compress"\nstates = "states.npy"\nk = [1, 2, 3]\nseed = [0, 1]'
     )
 
 
+def prepare_more(folder, scale, rng):
+    """A process and drifting projectors on two qubits or three; 1e4 or 1e5 shots on 30."""
+    n = 2 + (scale > 1)
+    gate, kraus = processes.make(rng, n, "damping")
+    np.save(folder / "gate.npy", gate)
+    lines = [
+        f"|{name}>,{basis},{x:0{n}b},{count}"
+        for name, table in processes.measure(rng, kraus, 1000, "01+r")[0].items()
+        for basis, row in table.items()
+        for x, count in enumerate(row)
+    ]
+    (folder / "process.csv").write_text("\n".join(["preparation,basis,outcome,count", *lines]))
+    letters = {"X": "DA", "Y": "RL", "Z": "HV"}
+    lines = [
+        f"{''.join(name)},{count}"
+        for basis, row in families.measure(
+            rng, families.make(rng, n, "w", "damping")[1], 10**4
+        ).items()
+        for name, count in zip(
+            itertools.product(*map(letters.get, basis)),
+            rng.binomial(row, rng.uniform(0.6, 0.9)),
+            strict=True,
+        )
+    ]
+    (folder / "drift.csv").write_text("\n".join(["projector,count", *lines]))
+    bits, recipes = Blocks(rng, 30).shadow(rng, 10_000 * scale)
+    np.savez(folder / "shadow.npz", bits=bits, recipes=recipes)
+    rows = zip(np.array(list("XYZ"))[recipes], bits.astype(str), strict=True)
+    lines = [f"{''.join(basis)},{''.join(outcome)},1" for basis, outcome in rows]
+    (folder / "shots.csv").write_text("\n".join(["basis,outcome,count", *lines]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the rows whose names hold this text")
+    parser.add_argument("--only", default="", help="run the rows whose names match this pattern")
     only = parser.parse_args().only
     for arguments in ["-c", "import numpy"], ["-c", "import ketmix"], ["-m", "ketmix", "--help"]:
         print(
@@ -128,7 +203,7 @@ def main():
         for scale, folder in folders.items():
             folder.mkdir()
             prepare(folder, scale, np.random.default_rng())
-        for name in filter(lambda name: only in name, [*PYTHON, *COMMANDS]):
+        for name in filter(re.compile(only).search, [*PYTHON, *COMMANDS]):
             line = f"{name:60}"
             for scale, folder in folders.items():
                 if name in PYTHON:

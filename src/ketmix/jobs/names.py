@@ -22,8 +22,9 @@ from ketmix.io.states import ensemble_of, read_circuits, read_numbers, read_stat
 from ketmix.io.storage import holds_result, load
 from ketmix.io.tables.numbers import amount
 from ketmix.measurements import paulis
-from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.counts import Counts
 from ketmix.measurements.gates import GATE_NAMES, is_gate_name, named_gate
+from ketmix.measurements.limits import check_size
 from ketmix.measurements.named import BELL, PAULI_TEXT, TARGET_NAMES, as_target
 from ketmix.planning import schemes
 from ketmix.shadows.stabilisers import from_qiskit

@@ -67,10 +67,12 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         cls, settings: Sequence[Sequence[str]], povms: Mapping[str, np.ndarray]
     ) -> tuple[np.ndarray, Self]:
         """The indices and the apparatus for settings that name a POVM for each site."""
-        sites = [np.unique(column, return_inverse=True) for column in zip(*settings, strict=True)]
-        apparatus = cls.of([[povms[name] for name in names.tolist()] for names, _ in sites])
-        kind = np.min_scalar_type(max(len(names) for names, _ in sites))
-        return np.stack([where.astype(kind) for _, where in sites], axis=1), apparatus
+        sites, picks = [], []
+        for column in zip(*settings, strict=True):
+            places = {name: place for place, name in enumerate(sorted(set(column)))}
+            sites.append([povms[name] for name in places])
+            picks.append(np.fromiter(map(places.get, column), np.min_scalar_type(len(places))))
+        return np.stack(picks, axis=1), cls.of(sites)
 
     @classmethod
     def of(

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,36 +16,22 @@ from ketmix.core.reading import Reading
 from ketmix.core.records import Record, Recordable
 from ketmix.core.states import MatrixLike, StateLike, as_density
 from ketmix.measurements import combining, labels, pennylane, preparations
-from ketmix.measurements.apparatus import Apparatus, distinct_by_site, kron_each
+from ketmix.measurements.apparatus import Apparatus
+from ketmix.measurements.building import (
+    Row,
+    are_probabilities,
+    in_bases,
+    multinomial,
+    product_projectors,
+    sampled,
+    site_factors,
+)
+from ketmix.measurements.limits import check_sites, check_size, system_text
 from ketmix.measurements.qiskit import data as qiskit_data
 from ketmix.measurements.qiskit import samples
 from ketmix.measurements.tally import Tally
 
-MAX_DIM, MAX_SITES = 256, 1000
 PAULI = labels.PAULI | {"I": labels.UNMEASURED}
-Row: TypeAlias = Mapping[str, float] | ArrayLike
-"""One setting's counts: by outcome, or all of them in order."""
-
-
-def _system(dims: Sequence[int]) -> str:
-    n = len(dims)
-    return f"{n} qubit{'s' * (n > 1)}" if set(dims) == {2} else f"dimension {math.prod(dims)}"
-
-
-def check_size(dims: Sequence[int]) -> None:
-    """For what needs the whole state."""
-    if math.prod(dims) > MAX_DIM:
-        raise checks.TooLargeError(
-            f"the data has {_system(dims)}; the limit is 8 qubits, or dimension {MAX_DIM}, which "
-            "for a process counts the input too. For a subsystem's state, use "
-            "counts.marginal(sites) (--sites); for observables, entropies and fidelities, "
-            "km.shadow (ketmix shadow)"
-        )
-
-
-def check_sites(count: int) -> None:
-    if count > MAX_SITES:
-        raise checks.TooLargeError(f"the data has {count} sites; the limit is {MAX_SITES}")
 
 
 def _from_a_grid(fields: dict[str, Any]) -> dict[str, Any]:
@@ -130,10 +115,10 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
 
     def __repr__(self) -> str:
         tally, inputs = self.tally, self.apparatus.inputs
-        system = _system(self.dims[inputs:])
+        system = system_text(self.dims[inputs:])
         if inputs:
             kind = "lossy process" if self.apparatus.lossy else "process"
-            system = f"a {kind} from {_system(self.dims[:inputs])} to {system}"
+            system = f"a {kind} from {system_text(self.dims[:inputs])} to {system}"
         model = "multinomial" if tally.multinomial else "Poisson"
         run = int(np.count_nonzero(tally.shots if tally.exposure is None else tally.exposure))
         return f"{self.total:,.0f} {model} counts in {run} setting{'s' * (run != 1)}, {system}"
@@ -189,7 +174,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         (3, 3)
         """
         checks.instance("table", table, Mapping, "a mapping from settings to counts")
-        tally, apparatus = _in_bases(list(table.items()), bases)
+        tally, apparatus = in_bases(list(table.items()), bases)
         return Counts(tally.merged(), apparatus)
 
     @staticmethod
@@ -213,7 +198,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         for name, part in table.items():
             checks.instance(f"table[{name!r}]", part, Mapping, "a mapping from settings to counts")
         names = [name for name, part in table.items() for _ in part]
-        run = _in_bases([pair for part in table.values() for pair in part.items()], bases or PAULI)
+        run = in_bases([pair for part in table.values() for pair in part.items()], bases or PAULI)
         return Counts(*preparations.with_loss(preparations.prepared(run, names, states), lossy))
 
     @staticmethod
@@ -237,7 +222,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
             for s, (povm, row) in enumerate(zip(checked, counts, strict=True))
         ]
         settings = np.arange(len(checked))[:, None]
-        return Counts(_multinomial(settings, entries), Apparatus.of([checked], dims))
+        return Counts(multinomial(settings, entries), Apparatus.of([checked], dims))
 
     @staticmethod
     def from_projectors(
@@ -283,7 +268,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         else:
             effects = [as_density(f"projectors[{x}]", p)[None] for x, p in enumerate(projectors)]
             tally = Tally.poisson(np.arange(size)[:, None], *numbers)
-            if factors := _factors(apparatus := Apparatus.of([effects], dims)):
+            if factors := site_factors(apparatus := Apparatus.of([effects], dims)):
                 tally, apparatus = product_projectors(factors, *numbers)
         if prepared is None:
             return Counts(tally.merged(), apparatus)
@@ -314,7 +299,11 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         if circuits is not None or samples.recognises(experiment_data):
             if condition is not None:
                 raise ValueError("condition is for qiskit-experiments' data; this is none")
-            return _from_samples(samples.parse(experiment_data, circuits))
+            found = samples.parse(experiment_data, circuits)
+            counts = Counts(*sampled(found), found.reading)
+            return (
+                counts if found.tallies is None else counts.with_readout_calibration(found.tallies)
+            )
         run = qiskit_data.parse(experiment_data, condition)
         if run.states is None:
             counts = Counts.from_bases(run.table, run.bases)
@@ -367,7 +356,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         if counts.ndim not in (2, 3) or counts.shape[-1] != counts.shape[-2]:
             raise ValueError(f"tallies has shape {counts.shape}; it must hold square matrices")
         shots = counts.sum(axis=-2, keepdims=True)
-        if not shots.all() or _are_probabilities(counts, shots):
+        if not shots.all() or are_probabilities(counts, shots):
             raise ValueError(
                 "tallies must count the readings of every prepared outcome; for probabilities, "
                 "use with_readout_error"
@@ -408,75 +397,3 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
                 "a setting's effects do not add up to the identity",
             )
         return cls(tally, apparatus, fields.optional("reading", fields.part, Reading))
-
-
-def product_projectors(
-    effects: np.ndarray | list[np.ndarray],
-    counts: np.ndarray,
-    exposure: np.ndarray,
-    background: np.ndarray,
-    light: str = "",
-) -> combining.Run:
-    """A Poisson setting for each row of (rows, sites, d, d) `effects`, or of a list by site."""
-    settings, sites = distinct_by_site(
-        effects if isinstance(effects, list) else effects.swapaxes(0, 1)
-    )
-    apparatus = replace(Apparatus.of([site[:, None] for site in sites]), light=light)
-    return Tally.poisson(settings, counts, exposure, background), apparatus
-
-
-def _factors(apparatus: Apparatus) -> list[np.ndarray] | None:
-    """Each subsystem's part of one site's effects of trace one, if they are all products."""
-    (effects,), dims = apparatus.effects, apparatus.dims
-    parts = [linalg.partial_trace(effects, dims, [site]) for site in range(len(dims))]
-    product = len(dims) > 1 and np.allclose(reduce(kron_each, parts), effects, rtol=0, atol=1e-10)
-    return [part[:, 0] for part in parts] if product else None
-
-
-def _in_bases(rows: list[tuple[Any, Row]], bases: Mapping[str, Any]) -> combining.Run:
-    """With a setting for each of `rows`, even where they are equal."""
-    povms = {name: as_povm(f"bases[{name!r}]", basis) for name, basis in bases.items()}
-    named = labels.split_settings([key for key, _ in rows], povms)
-    check_sites(len(named[0]))
-    settings, apparatus = Apparatus.named(named, povms)
-    idle = {name for name, povm in povms.items() if not povm[1:].any()}
-    outcomes = labels.Outcomes(apparatus.sizes)
-    entries = [
-        outcomes.entries(f"table[{key!r}]", row, [name not in idle for name in setting])
-        for (key, row), setting in zip(rows, named, strict=True)
-    ]
-    return _multinomial(settings, entries), apparatus
-
-
-def _from_samples(run: samples.Samples) -> Counts:
-    names = set().union(*run.settings)
-    povms = {name: as_povm(name, labels.named_basis(name)) for name in names}
-    settings, apparatus = Apparatus.named(run.settings, povms)
-    measured = np.array(run.settings) != "I"
-    entries = [(bits * on, n) for (bits, n), on in zip(run.entries, measured, strict=True)]
-    tally = _multinomial(settings, entries)
-    if run.preparations:
-        tally, apparatus = preparations.prepared((tally, apparatus), run.preparations, None)
-    counts = Counts(tally.merged(), apparatus, run.reading)
-    return counts if run.tallies is None else counts.with_readout_calibration(run.tallies)
-
-
-def _are_probabilities(counts: np.ndarray, totals: np.ndarray) -> bool:
-    return bool(np.allclose(totals, 1, atol=0.02) and (counts % 1).any())
-
-
-def _multinomial(settings: np.ndarray, entries: list[tuple[np.ndarray, np.ndarray]]) -> Tally:
-    """From each setting's (k, sites) outcomes and their k counts."""
-    outcomes, counts = map(np.concatenate, zip(*entries, strict=True))
-    rows = np.repeat(np.arange(len(entries)), [len(values) for _, values in entries])
-    return counted_shots(Tally(settings, rows, outcomes, counts))
-
-
-def counted_shots(tally: Tally) -> Tally:
-    """Refuse fixed shots that are probabilities."""
-    if _are_probabilities(tally.counts, tally.shots):
-        raise ValueError(
-            "each setting's numbers add up to one, so they are probabilities. Error bars need "
-            "counts: multiply them by the shots"
-        )
-    return tally

@@ -10,7 +10,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.origin import Origin
 from ketmix.measurements import labels, paulis
-from ketmix.measurements.counts import MAX_SITES
+from ketmix.measurements.limits import MAX_SITES
 from ketmix.measurements.tally import distinct_rows
 from ketmix.planning.result import Plan
 from ketmix.planning.shares import MAX_SHOTS, whole

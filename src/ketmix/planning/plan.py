@@ -16,8 +16,9 @@ from ketmix.core.checks import Seed
 from ketmix.core.linalg import projectors
 from ketmix.core.origin import seeded
 from ketmix.core.states import StateLike, as_density, as_state
-from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.counts import Counts
 from ketmix.measurements.gates import GateLike, as_gate
+from ketmix.measurements.limits import check_size
 from ketmix.measurements.named import ObservableLike, TargetLike, target_factors
 from ketmix.planning import many
 from ketmix.planning import settings as choices

@@ -31,7 +31,7 @@ from ketmix.tomography.intervals.estimate import Estimate, from_cumulants
 DENSE_UP_TO, MOST_SITES = 10, 16
 GROUPS, MOST_SUMS = 64, 2**25
 """The groups of settings, as far as their sums for every string fit in this many numbers."""
-ENTRIES, STRINGS = 2**12, 2**14
+ENTRIES, STRINGS = 2**12, 2**9
 """Taken at a time."""
 Cumulants = tuple[float, float, float, int]
 """The first three, and the degrees of freedom of the second."""
@@ -182,17 +182,17 @@ def _by_sites(
     k: int, parts: np.ndarray, terms: Callable[..., list[np.ndarray]], *sums: np.ndarray
 ) -> np.ndarray:
     """(terms, parts, 2^k): functions of each part's `sums`, added over the strings on each set."""
-    from scipy.sparse import csr_array
-
     sets = reduce(np.add.outer, [np.array([0, 1, 1, 1]) << site for site in range(k)]).ravel()
-    found = np.zeros(1)
+    order, found = np.argsort(sets, kind="stable"), np.zeros((0,))
     for start in range(0, 4**k, STRINGS):
-        own = sets[start : start + STRINGS]
-        members = csr_array((np.ones(len(own)), (own, np.arange(len(own)))), (2**k, len(own)))
-        lengths = np.bitwise_count(own)[:, None].astype(float)
-        each = terms(lengths, *(x[:, start : start + STRINGS].T @ parts.T for x in sums))
-        found = found + np.array([members @ term for term in each])
-    return found.mT
+        own, first = np.unique(sets[strings := order[start : start + STRINGS]], True)
+        lengths = np.bitwise_count(sets[strings]).astype(float)
+        each = np.add.reduceat(
+            terms(lengths, *(parts @ x[:, strings] for x in sums)), first, axis=2
+        )
+        found = found if start else np.zeros((*each.shape[:2], 2**k))
+        found[..., own] += each
+    return found
 
 
 def _within_settings(shots: Shots, sites: list[int], spread: bool) -> Cumulants:

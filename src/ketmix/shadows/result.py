@@ -147,6 +147,8 @@ class Shadow(Result, Recordable, kind="shadow"):
             except UnmeasuredError:
                 break
             found.append(self.entropy(range(size)))
+            if found[-1].std > 0.5:
+                break
         return found
 
     def fidelity(self, target: TargetLike) -> Estimate:

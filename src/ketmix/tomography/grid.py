@@ -11,7 +11,8 @@ from ketmix.core import checks
 from ketmix.core.arrays import Device
 from ketmix.core.linalg import dagger
 from ketmix.measurements.apparatus import misread
-from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.counts import Counts
+from ketmix.measurements.limits import check_size
 from ketmix.tomography.born import Born, Listed
 
 MAX_CELLS = 2**22
@@ -147,7 +148,7 @@ class Grid:
         if self.listed is not None and self.multinomial and self.inputs == 1:
             # On each set of sites, a setting sees only so many products of traceless operators.
             seen, needed = (
-                reduce(np.kron, [[1, size(site) - 1] for site in self.effects])
+                reduce(np.kron, [np.array([1, size(site) - 1]) for site in self.effects])
                 for size in (lambda site: site.shape[1], lambda site: site.shape[2] ** 2)
             )
             rank = min(rank, int(np.minimum(len(self.listed) * seen, needed).sum()))

@@ -134,7 +134,11 @@ def outcome_indices(
     # Either every outcome has a bit for each site, or each has those of its measured sites.
     widths = patterns.sum(axis=1).clip(1)[pairs // len(bits)]
     short = all(len(text) <= width for (_, text), width in zip(cases, widths, strict=True))
-    spread = [_spread(text, sites, short, notation != "signs") for sites, text in cases]
+    whole_width = len(valid.sizes) if patterns.all() else -1
+    spread = [
+        text if len(text) == whole_width else _spread(text, sites, short, notation != "signs")
+        for sites, text in cases
+    ]
     try:
         digits = valid.table(spread)
     except ValueError:

@@ -12,7 +12,7 @@ from ketmix.io.tables.columns import Column, Columns
 from ketmix.io.tables.numbers import complex_number
 from ketmix.io.tables.outcomes import is_label, letters
 from ketmix.measurements import labels
-from ketmix.measurements.counts import check_sites, check_size
+from ketmix.measurements.limits import check_sites, check_size
 from ketmix.measurements.plates import ORDERS
 
 
@@ -33,7 +33,9 @@ def joined(parts: list[Column]) -> tuple[list[str], np.ndarray, np.ndarray]:
     codes = np.zeros(len(parts[0].cells), int)
     for part in parts:
         _, first, codes = np.unique(codes * len(part.values) + part.codes, True, True)
-    return [" ".join(part.cells[row] for part in parts) for row in first], codes, first
+    rows = first.tolist()
+    cells = zip(*([part.cells[row] for row in rows] for part in parts), strict=True)
+    return list(map(" ".join, cells)), codes, first
 
 
 def by_site(table: Columns, found: list[Column], role: str, may_sort: bool) -> list[Column]:

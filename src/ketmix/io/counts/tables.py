@@ -19,8 +19,10 @@ from ketmix.io.tables.columns import Columns
 from ketmix.io.tables.outcomes import symbols
 from ketmix.measurements import labels, preparations
 from ketmix.measurements.apparatus import Apparatus
+from ketmix.measurements.building import counted_shots, product_projectors
 from ketmix.measurements.combining import Run
-from ketmix.measurements.counts import PAULI, Counts, check_size, counted_shots, product_projectors
+from ketmix.measurements.counts import PAULI, Counts
+from ketmix.measurements.limits import check_size
 from ketmix.measurements.plates import Plates
 from ketmix.measurements.tally import Tally, distinct_rows
 from ketmix.planning.blank import MARK

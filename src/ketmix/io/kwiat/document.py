@@ -11,7 +11,8 @@ from ketmix.io.files import read_text, reading
 from ketmix.io.kwiat import model as kwiat_model
 from ketmix.io.kwiat.model import Cells, Notes, corrects_accidentals, is_unset
 from ketmix.io.tables.numbers import complex_number
-from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.counts import Counts
+from ketmix.measurements.limits import check_size
 
 _SWITCH = "do_accidental_correction"
 _UNKNOWN = "unknown to Quantum-Tomography, which ignores it too"

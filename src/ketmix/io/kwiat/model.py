@@ -10,7 +10,8 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.linalg import normalize, projectors
 from ketmix.core.reading import Reading
-from ketmix.measurements.counts import Counts, product_projectors
+from ketmix.measurements.building import product_projectors
+from ketmix.measurements.counts import Counts
 from ketmix.measurements.labels import bloch_axes, orthogonal
 
 FIT_OPTION = "an option of Quantum-Tomography's own fit or report"

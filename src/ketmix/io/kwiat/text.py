@@ -14,8 +14,9 @@ from ketmix.io.files import read_text, reading
 from ketmix.io.kwiat import model as kwiat_model
 from ketmix.io.kwiat.document import json_counts
 from ketmix.io.kwiat.model import Cells, Notes, corrects_accidentals, is_unset
-from ketmix.measurements.counts import Counts, check_size
+from ketmix.measurements.counts import Counts
 from ketmix.measurements.labels import orthogonal
+from ketmix.measurements.limits import check_size
 
 __all__ = ["ASSIGNMENT", "json_counts", "row_counts", "text_counts"]
 

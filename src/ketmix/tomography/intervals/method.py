@@ -132,7 +132,7 @@ class Intervals:
     def linear(self, operator: np.ndarray) -> Estimate:
         """tr(operator rho), which is its own tangent, so that all the shots can score it."""
         model, operator = self.model, self._part.up(operator)
-        influences = model.influences(operator[None], 1e-7)
+        influences = model.influences(operator[None], 1e-5 if model.invertible else 1e-7)
         residuals = model.residuals(self._likelihood.counts[None])
         value = np.vdot(operator, model.reference).real + np.vdot(influences, residuals)
         ends = self._ends(value, influences)

@@ -24,6 +24,8 @@ CHAINS = 4
 MAX_STAGES = 10
 WINDOW = 24
 """Trajectories in a stage, of which the first has half. A quarter of them are discarded."""
+RETUNED = 2.5
+"""A stage that changes the step by this factor is not the last."""
 PROBE = 1e-4
 """The step of a finite difference of gradients, in posterior widths."""
 FLATTEST = 0.03
@@ -96,10 +98,12 @@ class Warmup:
             chains = Chains(
                 chart.energy, start, whitening, self.rng, self.likelihood.device, self.threads
             )
-            points = chains.adapt(tuning, window if stage else window // 2)[window // 4 :]
+            step = tuning.step
+            points = chains.adapt(tuning, window if stage else WINDOW // 2)[window // 4 :]
+            settled = 1 / RETUNED < tuning.step / step < RETUNED
             drift = abs(walkers.log_scales.mean() - to_numpy(points[..., -1]).mean())
             lengthened = stage > 0 and self._lengthen(tuning, to_numpy(points))
-            if stage > 1 and not lengthened and not (chart.prior.free_scale and drift > 1):
+            if stage > 1 and settled and not (lengthened or (chart.prior.free_scale and drift > 1)):
                 break
             visited = chart.decode(points[1::2].reshape((-1, chart.size)))
             centre = (visited.factors @ dagger(visited.factors)).mean(axis=0)
