@@ -245,3 +245,35 @@ def test_a_device_and_physical_qubits(rng):
     for step in placed.encoder.get_instructions("cx"):
         assert tuple(placed.qubits[placed.encoder.find_bit(q).index] for q in step.qubits) in edges
     assert placed.fidelity == pytest.approx(1)
+
+
+def test_the_fit_s_jacobian_matches_differences_at_a_solution(rng):
+    ansatz = Ansatz.random(3, ((0, 1), (0, 2), (1, 2), (0, 1)), rng)
+    match = numeric.Match(km.Channel(ansatz(np.eye(8, 4)).reshape(4, 2, 4)).minimal().kraus)
+    differences = [
+        (
+            match.aligned(ansatz.moved(ansatz.angles + shift))[1]
+            - match.aligned(ansatz.moved(ansatz.angles - shift))[1]
+        )
+        / 2e-5
+        for shift in 1e-5 * np.eye(len(ansatz.angles))
+    ]
+    for dtype in complex, np.complex64:
+        slopes = match.jacobian(ansatz, match.aligned(ansatz)[0], dtype)
+        assert np.allclose(slopes, differences, atol=1e-5)
+
+
+def test_single_precision_steps_reach_an_exact_circuit_by_themselves(rng, monkeypatch):
+    least_squares, steps = numeric.least_squares, []
+
+    def spy(*arguments):
+        found = least_squares(*arguments)
+        steps.append(found[2])
+        return found
+
+    monkeypatch.setattr(numeric, "least_squares", spy)
+    channel, state = km.Channel(ref.kraus(rng, 8, 4, 8)).minimal(), ref.density(rng, 8)
+    circuit = exact.static(channel, rng)
+    assert steps == [0]
+    assert circuit.count_ops()["cx"] <= 97
+    assert abs(through(circuit, state, 2) - ref.apply(channel.kraus, state)).max() < 1e-10
