@@ -11,8 +11,12 @@ from typer.testing import CliRunner
 
 import ketmix as km
 from ketmix.cli import app
+from ketmix.core import metrics
+from ketmix.core.arrays import Device
 from ketmix.measurements.sic import sic_povm
 from ketmix.planning import adaptive
+from ketmix.planning.particles import Particles
+from ketmix.planning.schemes import Record
 
 
 def agrees(study, value):
@@ -165,6 +169,39 @@ def test_no_copies_leave_the_maximally_mixed_state(measurement):
 def test_too_many_dimensions_are_refused(measurement):
     with pytest.raises(ValueError, match="up to dimension 32"):
         km.average_fidelity(np.eye(33), measurement)
+
+
+@pytest.mark.parametrize("outcomes", [1, 7, 50])
+@pytest.mark.parametrize(("kind", "d"), [("mixed-rank", 2), ("haar", 2), ("bures", 3), ("haar", 5)])
+def test_posterior_means_over_several_blocks_follow_bayes_rule(rng, kind, d, outcomes):
+    states = km.sources.random_states(kind, d, 4003, rng).states
+    prior = km.Ensemble(states, rng.dirichlet(np.ones(len(states))))
+    seen = ref.kets(rng, 3 * outcomes, d).reshape(3, outcomes, d)
+    chances = np.einsum("exa,lab,exb->exl", seen.conj(), prior.matrices, seen).real
+    joint = prior.weights * chances.prod(axis=1)
+    exact = np.tensordot(joint / joint.sum(axis=1, keepdims=True), prior.matrices, 1)
+    particles = Particles(prior, 1, outcomes, Device())
+    for counts in None, np.ones((3, outcomes)):
+        weights = particles.weights(prior.factors[:3], [Record(seen[:, :, None], counts)])
+        assert abs(particles.means(weights) - exact).max() < 1e-5
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_draws_of_few_states_score_them_in_proportion_to_their_weights(rng, d):
+    """Each state with a weight of m / 256 fills whole slices of the posterior, so none is lost."""
+    states = np.array([ref.density(rng, d) for _ in range(37)])
+    shares = rng.multinomial(256, rng.dirichlet(np.full(37, 0.3))) / 256
+    mean = np.tensordot(shares, states, 1)
+    exact = shares @ [qi.state_fidelity(mean, state) for state in states]
+    study = km.average_fidelity(km.Ensemble(states, shares), shots=0, experiments=3, rng=0)
+    assert study.values == pytest.approx(exact, abs=1e-6)
+
+
+def test_the_closed_form_for_qubits_holds_for_mixed_pure_and_orthogonal_states(rng):
+    ket = ref.outer(ref.kets(rng, 1, 2)[0])
+    states = np.array([ket, np.eye(2) - ket, ref.density(rng, 2), ref.density(rng, 2)])
+    exact = [[km.fidelity(a, b) for b in states] for a in states]
+    assert abs(metrics.fidelities(states[:, None], states) - exact).max() < 1e-13
 
 
 def study_of(shots, fidelity, identified=0.0):

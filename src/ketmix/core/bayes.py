@@ -28,8 +28,10 @@ def normalized(logs: Array, negligible: float = -math.inf) -> Array:
     """
     xp = namespace(logs)
     logs = logs - xp.max(logs, axis=-1, keepdims=True)
-    weights = xp.exp(logs) * (logs > negligible)
-    return weights / xp.sum(weights, axis=-1, keepdims=True)
+    weights = xp.exp(logs)
+    weights *= logs > negligible
+    weights /= xp.sum(weights, axis=-1, keepdims=True)
+    return weights
 
 
 def updated(prior: np.ndarray, log_likelihoods: np.ndarray, evidence: str) -> np.ndarray:

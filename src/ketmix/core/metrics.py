@@ -3,7 +3,7 @@
 import numpy as np
 
 from ketmix.core.arrays import Array, namespace
-from ketmix.core.linalg import psd_power, support
+from ketmix.core.linalg import RANK_TOLERANCE, psd_power, support
 from ketmix.core.states import StateLike, as_factors
 
 TINY = 1e-300
@@ -23,12 +23,24 @@ def fidelity(a: StateLike, b: StateLike) -> float:
     return min(float(np.linalg.svdvals(first.conj() @ second.T).sum() ** 2), 1.0)
 
 
-def fidelities(states: Array, other: Array) -> Array:
-    """The squared fidelity between density matrices; the batch axes broadcast."""
+def fidelities(states: Array, other: Array, which: Array = ...) -> Array:
+    """The squared fidelity between `states` and `other[which]`; the batch axes broadcast.
+
+    For qubits it is tr(a b) + 2 sqrt(det a det b), with rounding errors of zero put at zero.
+    """
     xp = namespace(states)
-    root = psd_power(other, 0.5)
+    if states.shape[-1] == 2:
+        overlap = xp.real(xp.sum(states * other[which].mT, axis=(-2, -1)))
+        return xp.abs(overlap) + 2 * _root_determinant(states) * _root_determinant(other)[which]
+    root = psd_power(other, 0.5)[which]
     values = xp.linalg.eigvalsh(root @ states @ root)
     return xp.sum(xp.sqrt(xp.abs(values) * support(values)), axis=-1) ** 2
+
+
+def _root_determinant(qubits: Array) -> Array:
+    xp = namespace(qubits)
+    values = xp.real(qubits[..., 0, 0] * qubits[..., 1, 1] - qubits[..., 0, 1] * qubits[..., 1, 0])
+    return xp.sqrt(xp.abs(values) * (values > RANK_TOLERANCE))
 
 
 def purities(states: np.ndarray) -> np.ndarray:
