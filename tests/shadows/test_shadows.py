@@ -12,6 +12,7 @@ from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector, random_cliffo
 
 import ketmix as km
 from ketmix.cli import main
+from ketmix.io.observables import read_observables
 from ketmix.shadows.stabilisers import Stabilisers
 
 XYZ = np.array([ref.BASES[letter] for letter in "XYZ"])
@@ -302,3 +303,16 @@ def test_published_entropies(data):
     for size, (value, error) in enumerate(published, 1):
         found = shadow.entropy(range(size))
         assert abs(found.mean - value) < 3 * np.hypot(error, found.std) < 0.5
+
+
+@pytest.mark.parametrize("cell", ["", "#DIV/0!", " #N/A", "#VALUE!"])
+def test_a_missing_coefficient_is_not_one(tmp_path, cell):
+    (path := tmp_path / "terms.csv").write_text(f"pauli,coeff\nZ0 Z1,0.5\nX0 X1,{cell}\n")
+    with pytest.raises(ValueError, match="line 3"):
+        read_observables(path, 2)
+
+
+def test_a_table_of_terms_as_a_spreadsheet_saves_it(tmp_path):
+    text = "# a chain\r\nZ0 Z1,\N{MINUS SIGN}0.5,,\r\nX0\t# a field\r\n2e-1;Y1\r\n"
+    (path := tmp_path / "terms.csv").write_bytes(text.encode())
+    assert read_observables(path, 2) == ["-0.5 Z0 Z1", "X0", "2e-1 Y1"]

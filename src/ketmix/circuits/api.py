@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import TypeAlias
 
 import numpy as np
@@ -76,6 +77,7 @@ def to_circuits(
     limit = math.inf if max_cnots is None else checks.integer("max_cnots", max_cnots, 0)
     slack = 0.0 if tolerance is None else checks.number("tolerance", tolerance, 0, 1)
     hardware = _hardware(result, coupling, cnot_error, backend, qubits, storage_time)
+    import_module("scipy.linalg")  # Its BLAS must be loaded before the limit on threads is set.
     with serial_blas(result.source.dim <= 8):
         if hardware.free and max_cnots is None and tolerance is None:
             return _exact(result, dynamic, rng, progress)

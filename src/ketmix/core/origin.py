@@ -21,13 +21,13 @@ METHODS = {
     "best encoder": 1,
     "narrowest": 2,
     "smallest k": 2,
-    "circuits": 2,
+    "circuits": 3,
     "certificate": 1,
     "estimate": 3,
     "process": 1,
     "shadow": 1,
     "plan": 1,
-    "average fidelity": 1,
+    "average fidelity": 2,
 }
 """Each computation's version. Raise it when the same input and seed come to give other figures."""
 

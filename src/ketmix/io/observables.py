@@ -8,24 +8,33 @@ from ketmix.measurements import paulis
 _NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _SIZE_LAST = re.compile(rf"([IXYZ][IXYZ\d ]*?)\s*(?:[,;\t]|\s(?=[+-])|\s(?=\d))\s*({_NUMBER})")
 _SIZE_FIRST = re.compile(rf"({_NUMBER})\s*[,;\t]\s*([IXYZ].*)")
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A).*")
+"""A spreadsheet's errors, such as #DIV/0!, are not comments."""
 _HEADER = re.compile(r"(?i)((pauli|string|term|observable|coeff(icient)?|weight)s?\W*)+")
 
 
 def read_observables(path: PathLike, n: int) -> list[str]:
     """One for each line. A string and its coefficient may also be two cells, in either order."""
     found: list[str] = []
+    sized, blank = False, 0
     with reading(path):
         lines = read_text(path).split("\n")
     for number, line in enumerate(lines, 1):
-        text = line.partition("#")[0].replace('"', "").strip().rstrip(",;")
+        cells = _COMMENT.sub("", line).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r")
+        text = cells.rstrip(",;\t ").strip()
         if text and (found or not _HEADER.fullmatch(text)):
             if match := _SIZE_LAST.fullmatch(text):
-                text = f"{match[2]} {match[1]}"
+                text, sized = f"{match[2]} {match[1]}", True
             elif match := _SIZE_FIRST.fullmatch(text):
-                text = f"{match[1]} {match[2]}"
+                text, sized = f"{match[1]} {match[2]}", True
+            elif text != cells and text[0] in "IXYZ":
+                blank = blank or number
             with reading(path, number):
                 paulis.terms("the observable", text, n)
             found.append(text)
+    if sized and blank:
+        with reading(path, blank):
+            raise ValueError("the cell of the coefficient is empty")
     with reading(path):
         if not found:
             raise ValueError("the file holds no observable")
