@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,7 +37,7 @@ class Table:
 def read_table(path: PathLike, sheet: str | None = None) -> Table:
     with reading(path):
         if existing(path).suffix.lower() in SPREADSHEETS:
-            return _trimmed(path, list(enumerate(_sheet(path, sheet), 1)), "", {})
+            return _trimmed(path, enumerate(_sheet(path, sheet), 1), "", {})
         return text_table(path, read_text(path))
 
 
@@ -54,16 +55,19 @@ def text_table(path: PathLike, text: str) -> Table:
                 (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
             )
             try:
-                numbered = [(reader.line_num, cells) for cells in reader]
+                numbered = ((reader.line_num, cells) for cells in reader)
+                return _trimmed(path, numbered, delimiter, comments)
             except csv.Error as error:
                 raise ValueError(f"line {reader.line_num} is damaged: {error}") from error
-            return _trimmed(path, numbered, delimiter, comments)
     spaced = (re.sub(r" ([+-]) (?=[\d.]+[ij])", r"\1", line).replace('"', "") for line in lines)
-    return _trimmed(path, list(enumerate(map(str.split, spaced), 1)), " ", comments)
+    return _trimmed(path, enumerate(map(str.split, spaced), 1), " ", comments)
 
 
 def _trimmed(
-    path: PathLike, numbered: list[tuple[int, list[str]]], delimiter: str, comments: dict[int, str]
+    path: PathLike,
+    numbered: Iterable[tuple[int, list[str]]],
+    delimiter: str,
+    comments: dict[int, str],
 ) -> Table:
     rows, lines = [], []
     for line, cells in numbered:

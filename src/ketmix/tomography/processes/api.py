@@ -50,7 +50,7 @@ def estimate_process(
         likelihood, maximum, fit, flaws = fitted_model(counts, grid, place, fit_apparatus)
         if counts.dim <= SAMPLED_UP_TO:
             _, draws, diagnostics = default_draws(
-                likelihood, maximum, generator, threads, progress, counts.dim > 16
+                likelihood, maximum, generator, threads, progress, counts.dim >= 16
             )
             maximum = unpack(draws.mean(axis=0))
         choi = preserving(maximum[None], grid.inputs)[0]
