@@ -1,17 +1,16 @@
 """Shadows, against dense states, PennyLane and Qiskit."""
 
 import itertools
-import json
 from functools import reduce
 
 import numpy as np
 import pytest
 import reference as ref
+from commands import run
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector, random_clifford
 
 import ketmix as km
-from ketmix.cli import main
 from ketmix.io.observables import read_observables
 from ketmix.shadows.stabilisers import Stabilisers
 
@@ -261,13 +260,6 @@ def test_settings_for_observables_beat_random_ones():
     counts = km.Counts.from_pauli({name: {"0" * 12: n} for name, n in plan.shots.items()})
     assert km.shadow(counts).expectations(pairs).shots.min() == pytest.approx(0.03**-2, rel=0.02)
     assert plan.total < 23 / 0.03**2
-
-
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    printed = capsys.readouterr()
-    return json.loads(printed.out) if stop.value.code == 0 else printed.err
 
 
 def test_a_table_of_a_hundred_qubits(rng, tmp_path, capsys):

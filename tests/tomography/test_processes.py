@@ -7,13 +7,13 @@ from functools import reduce
 import numpy as np
 import pytest
 import reference as ref
+from commands import run
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import PTM, Kraus, Operator, average_gate_fidelity, process_fidelity
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
 import ketmix as km
-from ketmix.cli import main
 from ketmix.io.storage import digest
 from ketmix.tomography.processes import functions
 
@@ -151,13 +151,6 @@ def test_few_preparations_leave_figures_open(rng):
     found = process.fidelity("identity")
     assert (found.fixed, found.interval()) == (False, pytest.approx((0, 1), abs=0.03))
     assert abs(process.mean([0, 1])[1, 1] - 1) < 0.01
-
-
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    printed = capsys.readouterr()
-    return json.loads(printed.out) if stop.value.code == 0 else printed.err
 
 
 def test_a_lossy_plate(rng, tmp_path, capsys):

@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ketmix.circuits.ansatz import Ansatz, index_groups, least_squares
+from ketmix.core.arrays import serial_blas
 from ketmix.core.linalg import dagger, nearest_isometry
 
 MAX_PARAMETERS = 1600
@@ -103,8 +103,7 @@ def _approach(match: Match, ansatz: Ansatz) -> Ansatz:
     turn, residual = match.aligned(ansatz)
     best, least, idle = ansatz, residual @ residual, 0
     # NumPy and SciPy each have their own pool of threads, and the two would fight over the cores.
-    # `serial_blas` may have listed the pools before SciPy's was loaded.
-    with threadpool_limits(1, "blas"):
+    with serial_blas():
         for step in range(STEPS):
             if idle or not step or least > STILL:
                 slopes = match.jacobian(ansatz, turn, np.complex64)

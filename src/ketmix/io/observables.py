@@ -3,12 +3,13 @@
 import re
 
 from ketmix.io.files import PathLike, read_text, reading
+from ketmix.io.tables.cells import ERROR_CELL
 from ketmix.measurements import paulis
 
 _NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _SIZE_LAST = re.compile(rf"([IXYZ][IXYZ\d ]*?)\s*(?:[,;\t]|\s(?=[+-])|\s(?=\d))\s*({_NUMBER})")
 _SIZE_FIRST = re.compile(rf"({_NUMBER})\s*[,;\t]\s*([IXYZ].*)")
-_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A).*")
+_COMMENT = re.compile(rf"\s*(?!{ERROR_CELL.pattern})#.*")
 """A spreadsheet's errors, such as #DIV/0!, are not comments."""
 _HEADER = re.compile(r"(?i)((pauli|string|term|observable|coeff(icient)?|weight)s?\W*)+")
 

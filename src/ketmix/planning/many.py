@@ -13,7 +13,7 @@ from ketmix.measurements import labels, paulis
 from ketmix.measurements.limits import MAX_SITES
 from ketmix.measurements.tally import distinct_rows
 from ketmix.planning.result import Plan
-from ketmix.planning.shares import MAX_SHOTS, whole
+from ketmix.planning.shares import check_shots, whole
 from ketmix.shadows.fidelity import pure_target
 
 SETTINGS = 200
@@ -35,8 +35,8 @@ class Design:
         count = len(self.settings)
         if std is not None:
             shots = max(math.ceil((self.spread / checks.number("std", std, 1e-6)) ** 2), count)
-        elif checks.integer("shots", shots, 1, MAX_SHOTS) < count:
-            raise ValueError(f"shots was {shots}; the {count} settings need at least one each")
+        else:
+            check_shots(shots, count)
         total = checks.integer("shots", shots)
         bases = {name: labels.named_basis(name) for name in sorted(set().union(*self.settings))}
         numbers, error = whole(self.shares, total), self.spread / math.sqrt(total)

@@ -23,7 +23,7 @@ from ketmix.measurements.named import ObservableLike, TargetLike, target_factors
 from ketmix.planning import many
 from ketmix.planning import settings as choices
 from ketmix.planning.result import Plan
-from ketmix.planning.shares import MAX_SHOTS, Forecast, shots_for, whole
+from ketmix.planning.shares import Forecast, check_shots, shots_for, whole
 from ketmix.tomography import functions
 from ketmix.tomography.intervals.method import Intervals
 from ketmix.tomography.posterior import Posterior
@@ -114,8 +114,8 @@ def plan(
         if std is not None:
             goal = checks.number("std", std, 1e-7, 1)
             shots = shots_for(goal, spread, count, FIRST_TRY * count)
-        elif checks.integer("shots", shots, 1, MAX_SHOTS) < count:
-            raise ValueError(f"shots was {shots}; the {count} settings need at least one each")
+        else:
+            check_shots(shots, count)
         total = checks.integer("shots", shots)
         equal = None
         if wanted is not None:

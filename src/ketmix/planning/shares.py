@@ -88,6 +88,11 @@ def _with_floor(weights: np.ndarray, total: int) -> np.ndarray:
     return np.maximum(weights * ((total - floor * others) / np.cumsum(largest)).min(), floor)
 
 
+def check_shots(shots: int | None, settings: int) -> None:
+    if checks.integer("shots", shots, 1, MAX_SHOTS) < settings:
+        raise ValueError(f"shots was {shots}; the {settings} settings need at least one each")
+
+
 def whole(shares: np.ndarray, total: int) -> np.ndarray:
     """Whole numbers of shots, at least one each, that add up to `total`."""
     spare = (shares * total - 1).clip(0) + 1e-9

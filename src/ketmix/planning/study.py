@@ -16,7 +16,7 @@ from ketmix.core.origin import Origin, seeded
 from ketmix.core.printing import plus_minus
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, Summary, attributes
-from ketmix.measurements.counts import check_size
+from ketmix.measurements.limits import check_size
 from ketmix.planning.adaptive import Adaptive
 from ketmix.planning.continuous import sampled_fidelity
 from ketmix.planning.likeliest import likeliest_states

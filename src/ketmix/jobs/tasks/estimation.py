@@ -9,7 +9,7 @@ from ketmix.core.checks import Progress
 from ketmix.core.results import LEVEL, Question, Summary
 from ketmix.io.tables.numbers import amount
 from ketmix.jobs import names
-from ketmix.jobs.tasks.task import Finder, Frozen, Task, directly, several
+from ketmix.jobs.tasks.task import Finder, Frozen, Task, directly, pauli_sums, several
 from ketmix.measurements.gates import as_gate
 from ketmix.measurements.limits import check_size
 from ketmix.reporting.summaries import summarize
@@ -151,8 +151,7 @@ class Shadowing(OnCounts):
         task, kept = self.with_counts(find), names.whole_numbers("sites", self.sites)
         counts = task.counts.marginal(kept) if kept else task.counts
         n = len(counts.dims)
-        asked = find(names.find_observables, several(self.observables), n)
-        asked += (find(names.find_energy, self.energy, n),) if self.energy else ()
+        asked = pauli_sums(find, self.observables, self.energy, n)
         target = self.target and find(names.find_large_target, self.target, n)
         return replace(task, counts=counts, target=target, observables=asked, energy=None)
 

@@ -9,7 +9,7 @@ from ketmix.core import checks
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
 from ketmix.jobs import names
-from ketmix.jobs.tasks.task import Finder, Task, directly, several
+from ketmix.jobs.tasks.task import Finder, Task, directly, pauli_sums, several
 from ketmix.measurements.gates import as_gate, named_gate
 from ketmix.planning.plan import guessed, plan
 from ketmix.planning.result import Plan
@@ -44,8 +44,7 @@ class Planning(Task):
             guess = find(names.find_guess, self.guess, dims)
         if isinstance(guess, int):
             target = self.target and find(names.find_large_target, self.target, guess)
-            asked = find(names.find_observables, several(self.observables), guess)
-            asked += (find(names.find_energy, self.energy, guess),) if self.energy else ()
+            asked = pauli_sums(find, self.observables, self.energy, guess)
             return replace(self, guess=guess, target=target, observables=asked, energy=None)
         state, dims, inputs = guessed(guess, dims)
         noise, d = checks.number("noise", self.noise, 0, 1), len(state)

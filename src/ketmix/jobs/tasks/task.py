@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ketmix.core.checks import Progress
 from ketmix.core.results import Summary
+from ketmix.jobs import names
 from ketmix.reporting.summaries import summarize
 
 Finder = Callable[..., Any]
@@ -54,3 +55,9 @@ class Task(ABC):
 def several(texts: Any) -> tuple[str, ...]:
     """An option that the command line repeats, and a sweep gives once."""
     return (texts,) if isinstance(texts, str) else tuple(texts or ())
+
+
+def pauli_sums(find: Finder, observables: Any, energy: str | None, n: int) -> tuple[str, ...]:
+    """The observables on `n` qubits, and then the energy as one more."""
+    found = find(names.find_observables, several(observables), n)
+    return (*found, find(names.find_energy, energy, n)) if energy else tuple(found)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ketmix.core.fields import Fields
 from ketmix.core.records import Recordable
+from ketmix.core.results import attributes
 from ketmix.measurements.apparatus import Apparatus
 from ketmix.measurements.counts import Counts
 from ketmix.tomography.fit import Fit
@@ -52,8 +53,7 @@ class Flaws(Recordable, kind="flaws"):
         return float(np.clip(1 - left, 0, 1))
 
     def to_record(self) -> dict[str, Any]:
-        names = "found values errors ideal_fit apparatus gains slopes shifts"
-        return {name: getattr(self, name) for name in names.split()}
+        return attributes(self, "found values errors ideal_fit apparatus gains slopes shifts")
 
     @classmethod
     def from_record(cls, fields: Fields) -> Self:
