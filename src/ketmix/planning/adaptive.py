@@ -133,7 +133,7 @@ class Adaptive:
         growth = CONTINUOUS_GROWTH if self.enough else FINITE_GROWTH
         records: list[Record] = []
         logs, done = particles.log_prior(len(truths)), 0
-        weights = particles.normalized(logs)
+        weights = particles.normalize(particles.log_prior(len(truths)))
         while done < shots:
             copies = min(max(int(growth * done), 1), shots - done)
             count = min(copies, (self.dim + 1) * max(round(BASES * copies / shots), 1))
@@ -142,7 +142,8 @@ class Adaptive:
                 [_outcomes(*pair, copies, rng) for pair in zip(truths, chosen, strict=True)]
             )
             if effective_states(weights).max() >= self.enough:
-                weights = particles.normalized(particles.updated(logs, truths, new))
+                weights[...] = particles.updated(logs, truths, new)
+                particles.normalize(weights)
             records, done = records + new, done + copies
         return records, weights
 

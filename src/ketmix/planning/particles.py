@@ -103,13 +103,17 @@ class Particles:
 
     def weights(self, truths: np.ndarray, records: Iterable[Record]) -> Array:
         """(experiments, states) posterior probabilities, p_a prod_x tr(E_x rho_a) normalised."""
-        return self.normalized(self.updated(self.log_prior(len(truths)), truths, records))
+        return self.normalize(self.updated(self.log_prior(len(truths)), truths, records))
 
     def log_prior(self, experiments: int) -> Array:
         return self.device.xp.stack([self._log_prior] * experiments)
 
-    def normalized(self, logs: Array) -> Array:
-        return bayes.normalized(logs, LEAST_LOG_WEIGHT)
+    def normalize(self, logs: Array) -> Array:
+        """The probabilities, in place of their `logs`: a second such array costs page faults."""
+        step = max(CPU_CHANCES // logs.shape[1], 1) if self.device.xp is np else len(logs)
+        for rows in (slice(start, start + step) for start in range(0, len(logs), step)):
+            logs[rows] = bayes.normalized(logs[rows], LEAST_LOG_WEIGHT)
+        return logs
 
     def updated(self, logs: Array, truths: np.ndarray, records: Iterable[Record]) -> Array:
         """`logs`, with the log-likelihoods added in place, up to a constant for each experiment."""
@@ -135,7 +139,7 @@ class Particles:
                 rows = np.insert(rows, 0, pack(np.eye(2)), axis=0)
             rows = paired(rows[::2], rows[1::2])
         for parts in self._chances(rows, self._squares if self._pairs else self._blocks):
-            yield self._log(xp.concat([xp.prod(part, axis=0) for part in parts], axis=1))
+            yield self._log(xp.concat([part.prod(0) for part in parts], axis=1))
 
     def _counted(self, record: Record) -> Iterator[Array]:
         """As `_single`, for outcomes with counts."""
