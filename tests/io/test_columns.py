@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from collections import Counter
 
 import numpy as np
 import openpyxl
@@ -436,3 +437,51 @@ def test_labels_of_states_are_used_or_refused(write):
             km.read_state(write(content))
     for content in ",0\n0,(0.6+0j)\n1,0.8j", "# columns: re im re im\n0.6 0 0 0.8":
         assert np.allclose(km.read_state(write(content)), [0.6, 0.8j])
+
+
+def shot_rows(rng):
+    """A small run's counts, and its shots in the order of their settings."""
+    table = ref.pauli_counts(rng, RHO, 20)
+    rows = [(b, o) for b, row in table.items() for o in rng.permutation([*Counter(row).elements()])]
+    return table, dict(zip(["basis", "outcome"], zip(*rows, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("heading", [None, "shot", "n", "shots", "index"])
+def test_a_row_for_each_shot(write, rng, heading):
+    table, columns = shot_rows(rng)
+    for numbers in range(180), range(1, 181), *[[*range(20)] * 9] * (heading != "index"):
+        counts = km.read_counts(write(({heading: numbers} if heading else {}) | columns))
+        assert np.array_equal(counts.counts, km.Counts.from_pauli(table).counts)
+        assert "each row is one shot" in counts.reading.conventions
+
+
+def test_single_shots_of_many_qubits_need_not_repeat(write, rng):
+    bits, recipes = rng.integers(2, size=(60, 30)), rng.integers(3, size=(3, 30)).repeat(20, 0)
+    columns = {
+        "basis": ["".join("XYZ"[x] for x in row) for row in recipes],
+        "outcome": ["".join(map(str, row)) for row in bits],
+    }
+    found = km.shadow(km.read_counts(write(columns))).expectations([f"{columns['basis'][0][0]}0"])
+    assert found.mean == pytest.approx(1 - 2 * bits[recipes[:, 0] == recipes[0, 0], 0].mean())
+
+
+def test_a_table_that_lost_its_counts_is_not_read_as_shots(write, rng):
+    with pytest.raises(ValueError, match="no column holds the counts"):
+        km.read_counts(write({key: LONG[key] for key in ("basis", "outcome")}))
+    columns = shot_rows(rng)[1]
+    for heading in "time", "mystery":
+        with pytest.raises(ValueError, match="no column is known to hold the counts"):
+            km.read_counts(path := write(columns | {heading: rng.integers(1, 99, 180)}))
+        assert km.read_counts(path, columns={heading: "ignore"}).total == 180
+    with pytest.raises(ValueError, match="shots was 30"):
+        km.read_counts(write(columns), shots=30)
+
+
+def test_axes_may_have_a_title_and_notes(write):
+    table = write("basis,outcome,count\nu,0,7\nu,1,3\nv,0,4\nv,1,6")
+    text = "Axes of the second run\n\nsetting,site,x,y,z,{}\nu,0,0.6,0,0.8,{}\nv,0,0,-1,0,{}"
+    counts = km.read_counts(table, bases=write(text.format("note", "checked", ""), "axes.csv"))
+    expected = [[[0.9, 0.3], [0.3, 0.1]], [[0.5, 0.5j], [-0.5j, 0.5]]]
+    assert np.allclose(counts.apparatus.effects[0][:, 0], expected)
+    with pytest.raises(ValueError, match="'sign' is no part of an axis"):
+        km.read_counts(table, bases=write(text.format("sign", -1, 1), "axes.csv"))

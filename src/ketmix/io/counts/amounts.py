@@ -1,11 +1,12 @@
 """How many events each row of a table counted, for how long, and over what background."""
 
+import math
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from ketmix.io.tables.columns import REPEATS, Column, Columns, is_timestamp
+from ketmix.io.tables.columns import NUMBERED_ROWS, REPEATS, Column, Columns, harmless, is_timestamp
 
 ROUNDING = 0.02
 """How far printed probabilities may miss their sum, or the counts that they came from."""
@@ -25,6 +26,47 @@ class Amounts:
     counts: np.ndarray
     exposure: np.ndarray
     accidentals: np.ndarray
+
+
+def rows_are_shots(table: Columns) -> bool:
+    """Whether a long table has nothing that could be its counts. It may number its shots."""
+    if any(column.role == "count" for column in table.ignored):
+        return False
+    others = [c for c in table.free if c.role not in ("basis", "outcome", "parity", "hwp", "qwp")]
+    numbering = [c for c in others if c.role in ("", "total", "shots") and _numbers_rows(c)]
+    if not all(column in numbering or harmless(column) for column in others):
+        return False
+    table.ignored |= dict.fromkeys(numbering, "a shot's number")
+    return True
+
+
+def _numbers_rows(column: Column) -> bool:
+    """Whether it goes up by one from row to row, except where it starts again from 0 or 1."""
+    if (
+        column.told
+        or len(column.cells) < NUMBERED_ROWS
+        or not all(map(str.isdecimal, column.values))
+    ):
+        return False
+    numbers = np.array(column.values, float)[column.codes]
+    rising = np.diff(numbers) == 1
+    return bool(rising.mean() >= 0.75 and (numbers[1:][~rising] <= 1).all())
+
+
+def single_shots(
+    table: Columns, keys: np.ndarray, groups: np.ndarray, sizes: tuple[int, ...], shots: int | None
+) -> Amounts:
+    """One event a row. About sqrt(outcomes) shots of a setting are enough for some to repeat."""
+    totals = np.bincount(groups)
+    if len(np.unique(keys)) == len(keys) and totals.mean() ** 2 >= min(math.prod(sizes), 2**100):
+        raise ValueError(
+            "no column holds the counts, and no outcome is listed twice, as it would be if each "
+            "row were one shot. Add a column 'count'"
+        )
+    if shots is not None and (totals != shots).any():
+        raise ValueError(f"shots was {shots}, and not every setting has that many rows")
+    table.conventions.append("each row is one shot")
+    return Amounts(np.ones((len(keys), 1)), np.ones(len(keys)), np.zeros(len(keys)))
 
 
 def count_column(table: Columns) -> Column:
@@ -51,16 +93,8 @@ def count_column(table: Columns) -> Column:
                 "workbook and save it again, so that it holds their values"
             )
         unknown = ", ".join(repr(c.name) for c in table.free if not c.role and not c.untitled)
-        table.ask(
-            "no column is known to hold the counts"
-            + (
-                f"; not understood: {unknown}"
-                if unknown
-                else ". If a row is one shot, add a column 'count' of ones"
-            ),
-            None,
-            "count",
-        )
+        cause = "no column is known to hold the counts"
+        table.ask(cause + f"; not understood: {unknown}" * bool(unknown), None, "count")
     return found
 
 

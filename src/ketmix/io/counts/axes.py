@@ -5,7 +5,7 @@ import numpy as np
 from ketmix.core.states import ROUNDING
 from ketmix.io.files import PathLike
 from ketmix.io.tables.cells import read_table
-from ketmix.io.tables.numbers import complex_number
+from ketmix.io.tables.columns import Columns, harmless
 from ketmix.measurements.labels import PAULI_OPERATORS
 
 _HEADINGS = ("basis", "qubit", "x", "y", "z")
@@ -18,20 +18,19 @@ class Axes(dict[str, np.ndarray]):
 
 def read_axes(path: PathLike) -> Axes:
     """The axis is that of outcome 0. The lowest qubit is the leftmost bit."""
-    table = read_table(path)
-    header = [_ALSO.get(cell.lower(), cell.lower()) for cell in table.rows[0]]
-    if sorted(header) != sorted(_HEADINGS) or len(table.rows) < 2:
+    table = Columns(read_table(path), None, ())
+    header = [_ALSO.get(column.name.lower(), column.name.lower()) for column in table.all]
+    if any(header.count(key) != 1 for key in _HEADINGS):
         raise ValueError(
             "a file of bases or states must be .npz or JSON, with an array for each name, or a "
             f"table of Bloch axes with the columns {', '.join(_HEADINGS)}"
         )
+    names, *numbers = used = [table.all[header.index(key)] for key in _HEADINGS]
+    if others := [c.name for c in table.free if c not in used and not harmless(c)]:
+        raise ValueError(f"the column {others[0]!r} is no part of an axis; remove it")
     found: dict[str, dict[float, list[float]]] = {}
-    for line, row in zip(table.lines[1:], table.rows[1:], strict=True):
-        try:
-            name, *cells = (dict(zip(header, row, strict=True))[key] for key in _HEADINGS)
-            qubit, *axis = (complex_number(cell).real for cell in cells)
-        except ValueError as error:
-            raise ValueError(f"line {line} must have a name and four numbers") from error
+    rows = np.transpose([column.numbers() for column in numbers]).real.tolist()
+    for line, name, (qubit, *axis) in zip(table.lines, names.cells, rows, strict=True):
         if not abs(np.linalg.norm(axis) - 1) <= ROUNDING:
             raise ValueError(f"in line {line}, the axis does not have length one")
         if found.setdefault(name, {}).setdefault(qubit, axis) != axis:

@@ -10,7 +10,14 @@ import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.measurement import as_povm
-from ketmix.io.counts.amounts import Amounts, check_repeats, count_column, find_amounts
+from ketmix.io.counts.amounts import (
+    Amounts,
+    check_repeats,
+    count_column,
+    find_amounts,
+    rows_are_shots,
+    single_shots,
+)
 from ketmix.io.counts.axes import Axes
 from ketmix.io.counts.outcomes import Outcomes, find_outcomes, outcome_indices, site_sizes
 from ketmix.io.counts.preparations import find_preparations
@@ -159,7 +166,7 @@ def _basis_counts(
 ) -> tuple[Run, np.ndarray, np.ndarray]:
     """The counts, and for each of their settings a row of the table and the time in all."""
     wide, columns = outcomes.wide, outcomes.columns
-    counted = columns if wide else [count_column(table)]
+    counted = columns if wide else [] if rows_are_shots(table) else [count_column(table)]
     plates = None
     if table.having("hwp", "qwp"):
         settings, povms, plates = _plate_bases(table, options)
@@ -173,8 +180,13 @@ def _basis_counts(
     settings = Settings(settings.each(first), groups)
     sizes = site_sizes(settings, povms)
     indices, digits, parity = outcome_indices(table, settings, sizes, outcomes)
-    found = find_amounts(table, counted, settings.rows, len(sizes), options.shots)
-    table.account(keys := settings.rows * (indices.max() + 1) + indices[:, 0])
+    keys = settings.rows * (indices.max() + 1) + indices[:, 0]
+    found = (
+        find_amounts(table, counted, settings.rows, len(sizes), options.shots)
+        if counted
+        else single_shots(table, keys, settings.rows, sizes, options.shots)
+    )
+    table.account(keys)
     check_repeats(table, keys, settings.rows, found)
     timings = np.unique(settings.rows + 1j * found.exposure)
     # A setting's total is fixed only if all its outcomes were counted alike.

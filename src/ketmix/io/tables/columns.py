@@ -231,7 +231,7 @@ class Columns:
         """
         unknown = []
         for column in self.free:
-            reason = "" if column.told else _harmless(column)
+            reason = "" if column.told else harmless(column)
             occasional = "" in column.values or 2 * len(column.values) > len(column.cells)
             grouping = reason not in REPEATS and not (reason == "a note" and occasional)
             several = column.role in ("state", "preparation") and len(column.values) > 1
@@ -270,7 +270,7 @@ def is_timestamp(column: Column) -> bool:
     return column.each(_DATE.fullmatch) or bool(clock and len(column.values) > 2)
 
 
-def _harmless(column: Column) -> str:
+def harmless(column: Column) -> str:
     """Why a column that no reader took cannot change the answer, or "" if it can."""
     rows = len(column.cells)
     counting = [[str(first + i) for i in range(rows)] for first in (0, 1)]
