@@ -24,6 +24,8 @@ ARROW = 0.6
 
 
 def draw_studies(panel: Axes, studies: Sequence[Study], infidelity: bool = False) -> None:
+    from matplotlib.ticker import LogFormatter
+
     series = defaultdict(list)
     for study in sorted(studies, key=lambda study: study.shots):
         series[study.measurement, study.estimator, study.prior].append(study)
@@ -48,6 +50,7 @@ def draw_studies(panel: Axes, studies: Sequence[Study], infidelity: bool = False
             label=literal(", ".join(key[i] for i in varying)),
         )
     panel.set_xscale("log" if min(study.shots for study in studies) else "symlog")
+    panel.xaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
     panel.set_yscale("log" if infidelity else "linear")
     panel.set(
         xlabel="copies N", ylabel="average infidelity, 1 - F" if infidelity else "average fidelity"
