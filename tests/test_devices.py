@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import partial
+from functools import partial, reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,11 +89,29 @@ def test_exact_source_and_training(rng, device):
 
 
 @pytest.mark.parametrize(
+    ("count", "mixed", "noise"),
+    [(4, 1, None), (4, 1, "damping:0.1"), (4, 0, "depolarizing:0.1"), (3000, 0, "damping:0.1")],
+)
+@pytest.mark.parametrize("aimed", [False, True])
+def test_noise_and_targets(rng, device, count, mixed, noise, aimed):
+    states = [ref.density(rng, 4, 2) for _ in range(count)] if mixed else ref.kets(rng, count, 4, 2)
+    options = {"noise": noise, "targets": ref.kets(rng, count, 4, 2) if aimed else None}
+    ours, theirs = (
+        km.compress(np.array(states), 1, rng=0, cross_validate=False, device=name, **options)
+        for name in ("cpu", device)
+    )
+    assert theirs.fidelity == pytest.approx(ours.fidelity, abs=1e-5)
+
+
+@pytest.mark.parametrize(
     ("kind", "d", "measurement", "estimator"),
     [
         ("haar", 8, "haar", "optimal"),
         ("bures", 3, "mub", "mean"),
         ("mixed-rank", 2, "haar", "optimal"),
+        ("hilbert-schmidt", 2, "sic", "mle"),
+        ("haar", 2, "adaptive", "mean"),
+        ("hilbert-schmidt", 6, "haar", "mean"),
     ],
 )
 def test_studies(device, kind, d, measurement, estimator):
@@ -103,6 +121,14 @@ def test_studies(device, kind, d, measurement, estimator):
         for name in ("cpu", device)
     )
     assert theirs.values == pytest.approx(ours.values, abs=2e-3)
+
+
+def test_a_study_that_needs_the_sampler(device):
+    ours, theirs = (
+        km.average_fidelity("bures", "mub", 3000, 2, rng=0, dim=2, device=name)
+        for name in ("cpu", device)
+    )
+    assert 1 - theirs.values == pytest.approx(1 - ours.values, rel=0.3)
 
 
 @pytest.mark.parametrize(("d", "prior"), [(16, None), (4, "bures"), (4, "haar")])
@@ -118,6 +144,60 @@ def test_tomography(rng, device, d, prior):
         km.estimate(counts, prior, 0, device=name).fidelity(ket) for name in ("cpu", device)
     )
     assert theirs.mean == pytest.approx(ours.mean, abs=0.3 * ours.std)
+
+
+def drifting(rng):
+    names = [a + b for a in "HVDARL" for b in "HVDARL"]
+    kets = dict(zip("DARLHV", np.hstack(list(ref.BASES.values())).T, strict=True))
+    rho = ref.density(rng, 4, 2)
+    chances = [(k.conj() @ rho @ k).real for k in (np.kron(kets[a], kets[b]) for a, b in names)]
+    counts = rng.poisson(1e5 * np.linspace(0.8, 1.2, 36) * chances)
+    return km.Counts.from_projectors(names, counts, circular="R=H+iV")
+
+
+def random_bases(rng):
+    bases = {f"u{i}": ref.kraus(rng, 1, 2, 2)[0] for i in range(120)}
+    rho, table = ref.density(rng, 8, 2), {}
+    for names in np.reshape(list(bases), (-1, 3)).tolist():
+        basis = reduce(np.kron, [bases[name] for name in names])
+        table[tuple(names)] = rng.multinomial(200, np.diag(basis.conj().T @ rho @ basis).real)
+    return km.Counts.from_bases(table, bases)
+
+
+def test_a_thin_posterior(device):
+    posterior = km.estimate(km.Counts.from_pauli({"Z": [700_000, 300_000]}), rng=0, device=device)
+    assert posterior.prior.name == "bootstrap"
+    assert posterior.mean[0, 0] == pytest.approx(0.7, abs=1e-3)
+
+
+def test_listed_settings(rng, device):
+    counts = random_bases(rng)
+    assert km.fidelity(*(km.maximum_likelihood(counts, device=x) for x in ("cpu", device))) > 0.9999
+
+
+@pytest.fixture
+def few_draws(monkeypatch):
+    monkeypatch.setattr("ketmix.tomography.sampling.default.EFFECTIVE_DRAWS", 40)
+
+
+@pytest.mark.usefixtures("few_draws")
+def test_a_flawed_apparatus(rng, device):
+    counts = drifting(rng)
+    ours, theirs = (km.estimate(counts, rng=0, device=name) for name in ("cpu", device))
+    assert theirs.flaws
+    assert km.fidelity(ours.mean, theirs.mean) > 0.999
+
+
+@pytest.mark.usefixtures("few_draws")
+def test_process(rng, device):
+    kraus = ref.kraus(rng, 2, 2, 2)
+    kets = {"0": [1, 0], "1": [0, 1], "+": ref.BASES["X"][:, 0], "r": ref.BASES["Y"][:, 0]}
+    counts = km.Counts.from_preparations(
+        {x: ref.pauli_counts(rng, ref.apply(kraus, ref.outer(kets[x])), 2000) for x in kets}
+    )
+    ours, theirs = (km.estimate_process(counts, 0, device=name) for name in ("cpu", device))
+    state = ref.density(rng, 2)
+    assert np.allclose(*(ref.apply(p.mean.kraus, state) for p in (ours, theirs)), atol=5e-3)
 
 
 def test_a_missing_device_is_an_error():
