@@ -12,8 +12,8 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ketmix.core import arrays, checks, memory
-from ketmix.core.arrays import blas_threads, serial_blas
+from ketmix.core import checks, memory, threads
+from ketmix.core.threads import blas_threads, serial_blas
 
 GB = 10**9
 
@@ -79,15 +79,15 @@ def test_a_limit_for_each_thread_returns_on_each(monkeypatch):
         def info(self, debugging_info):
             return {"thread_limit_scope": "current_thread"}
 
-    blas = arrays._Blas(Pool())
-    monkeypatch.setattr(arrays, "_libraries", lambda: [blas])
+    blas = threads._Blas(Pool())
+    monkeypatch.setattr(threads, "_libraries", lambda: [blas])
     assert overlap(lambda: blas.pool.num_threads) == [[1, 1], [4, 1], [4, 4]]
 
 
 def test_a_library_that_is_loaded_later_is_limited_too():
     run("""
 from threadpoolctl import threadpool_info, threadpool_limits
-from ketmix.core.arrays import serial_blas
+from ketmix.core.threads import serial_blas
 with serial_blas():
     import scipy.linalg
 threadpool_limits(2)

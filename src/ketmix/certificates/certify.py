@@ -16,10 +16,10 @@ from ketmix.compression.architecture import choose
 from ketmix.compression.problem import pose
 from ketmix.compression.targets import Targeted
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress
 from ketmix.core.ensemble import SourceLike, as_source
 from ketmix.core.origin import Origin
+from ketmix.core.threads import serial_blas
 
 FILTER_POWERS = (0.0, 0.25, 0.5, 1.0)
 """The powers of the average state that serve as filters."""

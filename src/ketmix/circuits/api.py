@@ -17,9 +17,9 @@ from ketmix.compression.problem import pose
 from ketmix.compression.recovery import Recovery
 from ketmix.compression.result import Compression
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.origin import seeded
+from ketmix.core.threads import serial_blas
 
 Coupling: TypeAlias = Iterable[Sequence[int]]
 """(control, target) pairs, which is also what a Qiskit `CouplingMap` iterates over."""

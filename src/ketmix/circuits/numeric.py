@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ketmix.circuits.ansatz import Ansatz, index_groups, least_squares
-from ketmix.core.arrays import serial_blas
 from ketmix.core.linalg import dagger, nearest_isometry
+from ketmix.core.threads import serial_blas
 
 MAX_PARAMETERS = 1600
 """A chosen limit on the work: each step solves a dense system of about this size."""

@@ -17,13 +17,14 @@ from ketmix.compression.solver import LEAST_EFFORT, Search, Solution, Solver
 from ketmix.compression.targets import Targeted, with_targets
 from ketmix.compression.training import Training, train
 from ketmix.core import checks
-from ketmix.core.arrays import Device, find_device, serial_blas
+from ketmix.core.arrays import Device, find_device
 from ketmix.core.channel import Channel, minimal_kraus
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, Source, SourceLike, as_source
 from ketmix.core.fields import SLACK
 from ketmix.core.linalg import dagger, eigh_descending
 from ketmix.core.origin import Origin, seeded
+from ketmix.core.threads import serial_blas
 
 FOLD_TOLERANCE, FOLD_EFFORT = 3e-3, 0.5
 """A fold's fit stops early, to save work. What that loses goes into the held-out figure's error."""

@@ -29,8 +29,9 @@ from ketmix.compression.problem import Problem
 from ketmix.compression.result import Stop
 from ketmix.compression.surface import Surface
 from ketmix.core import checks
-from ketmix.core.arrays import Device, serial_blas, to_numpy
+from ketmix.core.arrays import Device, to_numpy
 from ketmix.core.checks import Progress
+from ketmix.core.threads import serial_blas
 from ketmix.numerics.lbfgs import Lbfgs
 
 STEP_BUDGET = 3e9

@@ -8,11 +8,12 @@ import numpy as np
 from ketmix.compression import objective
 from ketmix.compression.architecture import Architecture
 from ketmix.core import checks
-from ketmix.core.arrays import Array, Device, namespace, serial_blas, to_numpy
+from ketmix.core.arrays import Array, Device, namespace, to_numpy
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Progress
 from ketmix.core.ensemble import Ensemble, Source, SourceLike, Term, as_source
 from ketmix.core.linalg import dagger, pack, unpack
+from ketmix.core.threads import serial_blas
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 """Adam's customary defaults (Kingma and Ba, arXiv:1412.6980)."""

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.checks import Progress
 from ketmix.core.results import Summary
+from ketmix.core.threads import serial_blas
 from ketmix.jobs.code import CODE
 from ketmix.jobs.points import Point, Store, describe
 from ketmix.jobs.tasks import Task

@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.fields import SLACK, Fields, is_isometry
 from ketmix.core.linalg import dagger, gram
@@ -21,6 +20,7 @@ from ketmix.core.origin import Origin
 from ketmix.core.printing import decimals, fidelity_text, rounded_up
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, attributes
+from ketmix.core.threads import serial_blas
 from ketmix.measurements.pretty_good import SUPPORT, PrettyGoodMeasurement, success
 from ketmix.numerics.ascent import certified
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.channel import Channel
 from ketmix.core.checks import Seed
 from ketmix.core.linalg import projectors
 from ketmix.core.origin import seeded
 from ketmix.core.states import StateLike, as_density, as_state
+from ketmix.core.threads import serial_blas
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.gates import GateLike, as_gate
 from ketmix.measurements.limits import check_size

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ketmix.core import checks, metrics
-from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas
+from ketmix.core.arrays import Device, find_device
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.fields import Fields
@@ -16,6 +16,7 @@ from ketmix.core.origin import Origin, seeded
 from ketmix.core.printing import plus_minus
 from ketmix.core.records import Recordable
 from ketmix.core.results import Result, Summary, attributes
+from ketmix.core.threads import blas_threads, serial_blas
 from ketmix.measurements.limits import check_size
 from ketmix.planning.adaptive import Adaptive
 from ketmix.planning.continuous import sampled_fidelity

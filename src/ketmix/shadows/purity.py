@@ -65,9 +65,10 @@ def _rows(tables: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Groups:
-    """Entries, with their (sites, entries) codes and counts, in the order of their groups."""
+    """Entries, with their (sites, entries) codes, settings and counts, in their groups' order."""
 
     codes: np.ndarray
+    rows: np.ndarray
     counts: np.ndarray
     groups: np.ndarray
     count: int
@@ -113,7 +114,8 @@ def _grouped(shots: Shots, sites: list[int], count: int, by_shot: bool) -> _Grou
         entries, groups = np.concatenate([entries, several[rows]]), np.concatenate([groups, more])
     order = np.argsort(groups, kind="stable")
     codes = np.hstack([shots.codes(part, sites) for part in shots.chunks(2**16)])
-    return _Groups(codes[:, entries[order]], counts[order], groups[order], count)
+    entries = entries[order]
+    return _Groups(codes[:, entries], tally.rows[entries], counts[order], groups[order], count)
 
 
 def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
@@ -142,8 +144,7 @@ def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
     if shots.scattered:
         (sums,) = _by_sites(k, parts, lambda _, v, q: [v * v - q], totals, squares)
         each = np.bincount(data.groups, data.counts, count) @ parts.T
-        groups = np.random.default_rng(0).permutation(len(tally.settings)) % count
-        alike = np.bincount(groups, tally.shots**2, count) @ parts.T
+        alike = np.bincount(data.groups, data.counts * tally.shots[data.rows], count) @ parts.T
         pairs = np.outer(alike - each, 3**-lengths) + np.outer(each**2 - alike, 9**-lengths)
         found = (sums / pairs).sum(axis=1) / 2**k
     else:

@@ -5,17 +5,19 @@ import warnings
 import numpy as np
 
 from ketmix.core import bayes, checks
-from ketmix.core.arrays import Device, blas_threads, find_device, serial_blas
+from ketmix.core.arrays import Device, find_device
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.ensemble import Ensemble, SourceLike, as_ensemble
 from ketmix.core.linalg import pack, trace
 from ketmix.core.origin import seeded
+from ketmix.core.threads import blas_threads, serial_blas
 from ketmix.measurements.counts import Counts
 from ketmix.tomography.flaws.fitting import fit_flaws, fitted_model
 from ketmix.tomography.flaws.result import corrected
 from ketmix.tomography.grid import Grid
 from ketmix.tomography.likelihood import Likelihood
 from ketmix.tomography.maximum import ConvergenceWarning, maximize
+from ketmix.tomography.measured import SERIAL_DIM
 from ketmix.tomography.posterior import Posterior
 from ketmix.tomography.priors.prior import PRIOR_NAMES, Prior
 from ketmix.tomography.sampling.default import default_draws
@@ -117,7 +119,7 @@ def maximum_likelihood(counts: Counts, *, device: str = "cpu") -> np.ndarray:
     array([0.9+0.j , 0. -0.2j])
     """
     require_a_state(counts)
-    with serial_blas(counts.dim <= 32), find_device(device).running() as place:
+    with serial_blas(counts.dim <= SERIAL_DIM), find_device(device).running() as place:
         state = maximize(likelihood := Likelihood(Grid.of(counts), place))[0]
         if rates := fit_flaws(counts, likelihood, state, None):
             state = maximize(Likelihood(corrected(counts, rates), place))[0]

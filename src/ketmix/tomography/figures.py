@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.linalg import pack, partial_trace, unpack
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.named import ObservableLike, TargetLike, as_observable, target_factors
@@ -23,17 +22,18 @@ from ketmix.tomography.entanglement import (
     cuts_of,
     own_witness,
 )
-from ketmix.tomography.fit import Fit, residuals
-from ketmix.tomography.flaws.result import Flaws, corrected
+from ketmix.tomography.fit import Fit
+from ketmix.tomography.flaws.result import Flaws
 from ketmix.tomography.intervals.estimate import Estimate
 from ketmix.tomography.intervals.extremes import Tangents
 from ketmix.tomography.intervals.method import Intervals
+from ketmix.tomography.measured import Measured
 from ketmix.tomography.priors.prior import Prior
 from ketmix.tomography.sampling.sampler import Diagnostics
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Figures:
+class Figures(Measured):
     """Each from the counts alone, or else from the draws. `Posterior` describes the fields."""
 
     counts: Counts
@@ -57,10 +57,6 @@ class Figures:
     def dim(self) -> int:
         return math.prod(self.dims)
 
-    @property
-    def converged(self) -> bool:
-        return self.diagnostics is None or self.diagnostics.converged
-
     @cached_property
     def mean(self) -> np.ndarray:
         """The posterior mean, (d, d)."""
@@ -70,7 +66,7 @@ class Figures:
     def std(self) -> np.ndarray:
         """The error of each element of `mean`: its real part's, plus i times its imaginary's."""
         if not self.plain:
-            with serial_blas(self.counts.dim <= 32):
+            with self._serial():
                 return self._intervals.element_errors(self.mean)
         weights = checks.probabilities("weights", self.weights, len(self.draws))
         real = imaginary = np.zeros(self.mean.shape)
@@ -236,14 +232,6 @@ class Figures:
         within = kept if self.sites is None else tuple(self.sites[site] for site in kept)
         return replace(self, draws=draws, sites=within)
 
-    def residuals(self) -> np.ndarray:
-        """(settings, outcomes): by how many errors each count exceeds the best fit's.
-
-        Each is the signed root of the count's share of the deviance. The order is `counts.counts`'.
-        """
-        with serial_blas(self.counts.dim <= 32):
-            return residuals(corrected(self.counts, self.flaws))
-
     def csv(self) -> str:
         """`mean` and `std` as a table, with a line for each element."""
         return matrices.csv(self.mean, self.std, level_names(self.counts.apparatus, self.dims))
@@ -274,7 +262,7 @@ class Figures:
                 raise ValueError(f"the function returned shape {values.shape[1:]}, not one number")
             return values
 
-        with serial_blas(self.counts.dim <= 32):
+        with self._serial():
             found = not self.plain and self._intervals.unknown(partial(functions.numeric, stacked))
         if not found:
             return self._from_draws(self._map(stacked), limits)
@@ -288,11 +276,6 @@ class Figures:
     def _map(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return np.concatenate([function(states) for _, states in self._batches()])
 
-    @cached_property
-    def _intervals(self) -> Intervals:
-        with serial_blas(self.counts.dim <= 32):
-            return Intervals(corrected(self.counts, self.flaws), self.widening, self.sites)
-
     @property
     def _stretch(self) -> float:
         """A finite prior's weights are tempered for the misfit, and so are wide already."""
@@ -301,12 +284,6 @@ class Figures:
     def _from_draws(self, values: np.ndarray, limits: tuple[float, float]) -> Estimate:
         centre = np.average(values, weights=self.weights)
         return Estimate(centre + self._stretch * (values - centre), self.weights, limits)
-
-    def _from_counts(
-        self, find: Callable[[Intervals], Estimate], limits: tuple[float, float]
-    ) -> Estimate:
-        with serial_blas(self.counts.dim <= 32):
-            return replace(find(self._intervals), limits=limits)
 
     def _linear(self, operator: np.ndarray, limits: tuple[float, float]) -> Estimate:
         if self.plain:

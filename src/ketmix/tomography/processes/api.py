@@ -3,10 +3,10 @@
 import warnings
 
 from ketmix.core import checks
-from ketmix.core.arrays import blas_threads, serial_blas
 from ketmix.core.checks import Progress, Seed
 from ketmix.core.linalg import unpack
 from ketmix.core.origin import seeded
+from ketmix.core.threads import blas_threads, serial_blas
 from ketmix.measurements.counts import Counts
 from ketmix.tomography.api import laid_out
 from ketmix.tomography.flaws.fitting import fitted_model

@@ -1,15 +1,13 @@
 """What `estimate_process` returns."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.arrays import serial_blas
 from ketmix.core.channel import Channel
 from ketmix.core.fields import Fields, are_positive, close
 from ketmix.core.linalg import dagger, factorize, gram, partial_trace, psd_power, trace
@@ -24,11 +22,12 @@ from ketmix.measurements.labels import split_setting
 from ketmix.measurements.preparations import STATES, polarised
 from ketmix.tomography import functions as state_functions
 from ketmix.tomography import matrices
-from ketmix.tomography.fit import Fit, residuals
-from ketmix.tomography.flaws.result import Flaws, corrected, model_figures, model_rows, saved_flaws
+from ketmix.tomography.fit import Fit
+from ketmix.tomography.flaws.result import Flaws, model_figures, model_rows, saved_flaws
 from ketmix.tomography.intervals.estimate import Estimate, with_estimates
 from ketmix.tomography.intervals.method import Intervals
 from ketmix.tomography.marginal import excess
+from ketmix.tomography.measured import Measured
 from ketmix.tomography.processes import functions
 from ketmix.tomography.sampling.sampler import Diagnostics
 
@@ -41,7 +40,7 @@ FALSE_ALARM = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Process(Result, Recordable, kind="process"):
+class Process(Measured, Result, Recordable, kind="process"):
     """What the counts say about a process. Every figure is an `Estimate`, from the counts alone.
 
     choi: the mean Choi state, of trace one and with the input first. A lossy process's figures are
@@ -76,10 +75,6 @@ class Process(Result, Recordable, kind="process"):
     def lossy(self) -> bool:
         return self.counts.apparatus.lossy
 
-    @property
-    def converged(self) -> bool:
-        return self.diagnostics is None or self.diagnostics.converged
-
     @cached_property
     def mean(self) -> Channel:
         """The estimate as a physical channel.
@@ -102,7 +97,7 @@ class Process(Result, Recordable, kind="process"):
         """The process fidelity, or entanglement fidelity: that between the Choi states."""
         rows = self._target(target)
         if (key := rows.tobytes()) not in self._fidelities:
-            self._fidelities[key] = self._figure(lambda intervals: intervals.fidelity(rows))
+            self._fidelities[key] = self._from_counts(lambda intervals: intervals.fidelity(rows))
         return self._fidelities[key]
 
     @cached_property
@@ -120,7 +115,7 @@ class Process(Result, Recordable, kind="process"):
         inputs, outputs = self.dims
         pair = paulis.matrix("given", given, inputs).T, paulis.matrix("output", output, outputs)
         low, *_, high = np.linalg.eigvalsh(operator := np.kron(*pair))
-        return self._figure(lambda intervals: intervals.linear(operator), (low, high))
+        return self._from_counts(lambda intervals: intervals.linear(operator), (low, high))
 
     @property
     def _qubits(self) -> tuple[int, int]:
@@ -142,14 +137,14 @@ class Process(Result, Recordable, kind="process"):
 
     @cached_property
     def _unbiased(self) -> np.ndarray:
-        with serial_blas(self.counts.dim <= 32):
+        with self._serial():
             return self._intervals.unbiased if self._intervals.model.invertible else self.choi
 
     @cached_property
     def transfer_std(self) -> np.ndarray:
         """The error of each entry of `transfer_matrix()`."""
         view = partial(functions.transfer_matrices, *self._qubits)
-        with serial_blas(self.counts.dim <= 32):
+        with self._serial():
             errors = self._intervals.errors(self._unbiased, view).clip(max=1)
         return errors * (errors > 1e-9)
 
@@ -157,7 +152,7 @@ class Process(Result, Recordable, kind="process"):
         """How well the purity is kept: 1 for a unitary (Wallman et al., arXiv:1503.07865)."""
         d = self.dims[0]
         block = partial(functions.unital_block, d)
-        found = self._figure(lambda intervals: intervals.squared(block), (0, 1 - d**-2))
+        found = self._from_counts(lambda intervals: intervals.squared(block), (0, 1 - d**-2))
         return found.mapped(lambda values: values / (1 - d**-2))
 
     def diamond_distance(self, target: GateLike) -> Estimate:
@@ -166,7 +161,7 @@ class Process(Result, Recordable, kind="process"):
         if self.lossy:
             raise ValueError("the diamond distance needs the overall loss, which is not measured")
         tangents = partial(functions.diamond, self.dims[0], gram(self._target(target)))
-        return self._figure(lambda intervals: intervals.curved(tangents, 1, search=False))
+        return self._from_counts(lambda intervals: intervals.curved(tangents, 1, search=False))
 
     def rotation(self, target: GateLike) -> dict[str, Estimate]:
         """The coherent error, in radians by Pauli string, for up to three qubits.
@@ -186,14 +181,14 @@ class Process(Result, Recordable, kind="process"):
         for name, angle, slope in zip(names, angles, slopes, strict=True):
             operator = slope + (angle - np.vdot(slope, reference).real) * np.eye(len(slope))
             linear = partial(Intervals.linear, operator=operator)
-            found[name] = self._figure(linear, (-2 * math.pi, 2 * math.pi))
+            found[name] = self._from_counts(linear, (-2 * math.pi, 2 * math.pi))
         return found
 
     def coherent_error(self, target: GateLike) -> Estimate:
         """The part of one minus the process fidelity that undoing the `rotation` would remove."""
         ket = functions.choi_kets(self._unitary("coherent_error", target, True))
         tangents = partial(functions.coherent, ket)
-        return self._figure(lambda intervals: intervals.curved(tangents, 1))
+        return self._from_counts(lambda intervals: intervals.curved(tangents, 1))
 
     def incoherent_error(self) -> Estimate:
         """The rest: one minus the process fidelity with the nearest unitary."""
@@ -203,7 +198,9 @@ class Process(Result, Recordable, kind="process"):
 
     @cached_property
     def _best_fidelity(self) -> Estimate:
-        return self._figure(lambda intervals: intervals.curved(state_functions.bell_fidelity, 1))
+        return self._from_counts(
+            lambda intervals: intervals.curved(state_functions.bell_fidelity, 1)
+        )
 
     def transmission(self, state: StateLike | str) -> Estimate:
         """How much of an input gets through a lossy process, over the mean for all inputs.
@@ -215,11 +212,7 @@ class Process(Result, Recordable, kind="process"):
             state = reduce(np.kron, [kets[letter] for letter in split_setting(state, kets)])
         inputs, outputs = self.dims
         operator = np.kron(inputs * as_density("state", state, inputs).T, np.eye(outputs))
-        return self._figure(lambda intervals: intervals.linear(operator), (0, inputs))
-
-    def residuals(self) -> np.ndarray:
-        """As `Posterior.residuals`."""
-        return residuals(corrected(self.counts, self.flaws))
+        return self._from_counts(lambda intervals: intervals.linear(operator), (0, inputs))
 
     def csv(self) -> str:
         """The transfer matrix and its errors, with a line for each entry."""
@@ -242,17 +235,6 @@ class Process(Result, Recordable, kind="process"):
         if self.counts.dim > most:
             qubits = most.bit_length() // 2
             raise checks.TooLargeError(f"{figure} is for processes of up to {qubits} qubits")
-
-    @cached_property
-    def _intervals(self) -> Intervals:
-        with serial_blas(self.counts.dim <= 32):
-            return Intervals(corrected(self.counts, self.flaws), self.widening)
-
-    def _figure(
-        self, find: Callable[[Intervals], Estimate], limits: tuple[float, float] = (0, 1)
-    ) -> Estimate:
-        with serial_blas(self.counts.dim <= 32):
-            return replace(find(self._intervals), limits=limits)
 
     @property
     def quotable(self) -> bool:
