@@ -88,6 +88,13 @@ def test_known_codes_are_found(k, noise, loss, bare):
     assert code.unaware_fidelity == pytest.approx(bare)
 
 
+def test_a_search_that_is_cut_short_falls_back_on_fewer_qubits():
+    method = km.Solver(effort=0.05)
+    result = km.compress(HALF, 6, noise="depolarizing:0.02", method=method, rng=1)
+    five = sum(n * 0.005**w * 0.985 ** (5 - w) for w, n in enumerate([1, 15, 0, 60, 135, 45]))
+    assert result.fidelity > five - 1e-4
+
+
 def test_named_noise():
     rho = np.array([[0.3, 0.2 + 0.1j], [0.2 - 0.1j, 0.7]])
     assert np.allclose(km.noise.depolarizing(0.2)(rho), 0.8 * rho + 0.1 * np.eye(2))

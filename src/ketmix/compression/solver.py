@@ -24,6 +24,7 @@ import numpy as np
 
 from ketmix.compression import objective, starts
 from ketmix.compression.architecture import Architecture
+from ketmix.compression.memory import Memory
 from ketmix.compression.objective import Blocks
 from ketmix.compression.problem import Problem
 from ketmix.compression.result import Stop
@@ -168,7 +169,35 @@ class Search:
                 f"{NOISY_STEP_LIMIT:.0e}; lower k or the ancillas, or raise the effort"
             )
         pair = starts.stacked(encoder, blocks[0][0]), starts.stacked(decoder, decoders)
-        return self._restarts(blocks, *pair)
+        found = self._restarts(blocks, *pair)
+        if found.stop is Stop.STEP_LIMIT and (idle := self._with_an_idle_qubit(encoder, decoder)):
+            pair = starts.stacked(idle[0], blocks[0][0]), starts.stacked(idle[1], decoders)
+            other = self._descend(blocks, *pair, np.array(SCATTER[:1]))
+            best = min(found, other, key=lambda solution: solution.infidelity)
+            return replace(best, steps=found.steps + other.steps)
+        return found
+
+    def _with_an_idle_qubit(
+        self, encoder: np.ndarray, decoder: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The best Kraus operators that leave a spare first qubit in |0>, and discard it.
+
+        That smaller search gets more steps, so that a further qubit never makes a code worse.
+        """
+        problem, shape, s = self.problem, self.architecture, self.problem.span
+        assert problem.noise
+        first, *sites = problem.noise.sites
+        if not sites or shape.k <= shape.n:
+            return None
+        fewer = replace(problem, noise=Memory(sites), latent=problem.latent // 2)
+        smaller = replace(shape, k=shape.k - 1, encoder_ancillas=shape.encoder_ancillas - 1)
+        found = replace(self, problem=fewer, architecture=smaller).through_noise(
+            encoder[:, : fewer.latent], decoder[..., : fewer.received]
+        )
+        return (
+            np.kron(np.eye(2, 1), found.encoder.reshape(-1, fewer.latent, s)),
+            np.kron(np.eye(first.shape[1])[:, None], found.decoder.reshape(-1, s, fewer.received)),
+        )
 
     def decoder_for(self, kraus: np.ndarray) -> Solution:
         """The best decoder for an encoder with these (operators, m, s) Kraus operators."""

@@ -13,7 +13,7 @@ from ketmix.core.fields import Fields
 from ketmix.core.records import Recordable
 
 METHODS = {
-    "solver": 2,
+    "solver": 3,
     "training": 2,
     "keep and reset": 1,
     "best decoder": 2,
