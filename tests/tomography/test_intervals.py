@@ -289,3 +289,13 @@ def test_negativity_of_a_qubit_and_a_qutrit(rng):
     rho = ref.density(rng, 6, 2)
     expected = qi.negativity(qi.DensityMatrix(rho, dims=(3, 2)), [0])
     assert functions.negativity((2, 3), (1,), rho[None])[0][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", [6, 11, 13, 22])
+def test_the_far_end_is_not_trapped_at_a_pure_state_that_does_not_fit(seed):
+    rng = np.random.default_rng(seed)
+    rho = 0.97 * ref.outer(ref.kets(rng, 1, 4)[0]) + 0.03 * np.eye(4) / 4
+    (posterior,) = runs(rng, rho, 10**4, 1, ["ZZ", "ZX", "XZ", "XX"])
+    assert posterior.purity().interval(0.99)[1] > np.vdot(rho, rho).real
+    assert posterior.entropy().interval(0.99)[0] < qi.entropy(rho)
+    assert posterior.concurrence().interval(0.99)[1] > qi.concurrence(rho)

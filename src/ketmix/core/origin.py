@@ -23,9 +23,9 @@ METHODS = {
     "smallest k": 2,
     "circuits": 3,
     "certificate": 1,
-    "estimate": 3,
-    "process": 1,
-    "shadow": 1,
+    "estimate": 4,
+    "process": 2,
+    "shadow": 2,
     "plan": 1,
     "average fidelity": 2,
 }

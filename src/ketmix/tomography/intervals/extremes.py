@@ -76,6 +76,12 @@ def extremes(
         if stage:
             distances = np.sqrt(shares * np.vecdot(*evaluate(point)[3:]).clip(0))
             weight = weight * np.clip(distances / DISTANCE, 0.5, 4)
+            # An eigenvalue that the stronger pull put at zero could never grow again. So each gets
+            # its share of the misfit that is left, in the units of a state.
+            factor, left = as_complex(point).reshape(shape), (distances - DISTANCE).clip(0)
+            floors = np.multiply.outer(left / total**0.5, np.eye(d) / d)
+            factor = psd_power(factor @ dagger(factor) + floors, 0.5)
+            point = as_real(factor.reshape(len(point), -1))
         run = Lbfgs(objective, point, 0.2)
         run.settle(STEPS, 4 * STEPS, 0.1 / total)
         point = run.point
