@@ -129,3 +129,27 @@ def test_poisson_runs_keep_a_rate_each(rng):
         assert posterior.purity().std < 0.03
     repeat = counted(rng) + counted(rng, rate=500)
     assert (repeat.tally.runs, len(repeat.counts)) == (None, 36)
+
+
+def test_runs_whose_rates_only_positivity_limits(rng):
+    james = re.findall("..", "HHHVVVVHRHRVDVDHDRDDRDHDVDVLHLRL")
+    both = counted(rng, names=james[:8]) + counted(rng, names=james[8:])
+    _, _, fit, _ = fitted_model(both, Grid.of(both), Device(), True)
+    assert fit.deviance < 5
+
+
+def test_faulty_plates_are_allowed_both_errors_and_leave_no_misfit(rng, tmp_path):
+    each = [(0, 0), (45, 0), (22.5, 45), (-22.5, 45), (22.5, 0), (-22.5, 0)]
+    errors, truth = [(1, -2, 187, 94), (-1.5, 1, 171, 87)], (RHO * np.diag([1, 1, -1, -1])).sum()
+    lines = ["hwp1,qwp1,hwp2,qwp2,counts"]
+    for pair in itertools.product(each, repeat=2):
+        plates = zip(pair, errors, strict=True)
+        bra = np.kron(*[(jones(h + a, c) @ jones(q + b, d))[0] for (h, q), (a, b, c, d) in plates])
+        count = rng.poisson(5e4 * (bra @ RHO @ bra.conj()).real)
+        lines.append(",".join(map(str, [*pair[0], *pair[1], count])))
+    (tmp_path / "plates.csv").write_text("\n".join(lines))
+    posterior = km.estimate(km.read_counts(tmp_path / "plates.csv", plates="qwp-hwp"), rng=0)
+    assert set(posterior.flaws.found) == {"plate angles", "plate retardances"}
+    assert posterior.widening == 1
+    found = posterior.expectation("ZI")
+    assert abs(found.mean - truth.real) < 2 * found.std

@@ -108,8 +108,12 @@ class Components:
         ends = [self._descend(start, free) for start in starts[: 1 + STARTS]]
         return min([(null - PENALTY + FURTHER, forced), *ends], key=lambda end: end[0])[1]
 
+    def squares(self, chosen: Variances) -> float:
+        """Q: the chi-square that these families leave, with their prior's share."""
+        return float(self._given(chosen)[0][-1, -1])
+
     def dispersion(self, chosen: Variances) -> float:
-        return max(float(self._given(chosen)[0][-1, -1]) / max(self.redundancy, 1), 1.0)
+        return max(self.squares(chosen) / max(self.redundancy, 1), 1.0)
 
     def posterior(self, chosen: Variances) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance of every theta, with zeros for the families left out."""

@@ -16,6 +16,7 @@ from ketmix.core.linalg import trace
 from ketmix.core.printing import plus_minus
 from ketmix.measurements.apparatus import Apparatus
 from ketmix.measurements.counts import Counts
+from ketmix.numerics.lbfgs import Lbfgs
 from ketmix.tomography.fit import Fit, goodness_of_fit
 from ketmix.tomography.flaws import families
 from ketmix.tomography.flaws.components import Components, Variances
@@ -32,6 +33,8 @@ ALWAYS_UP_TO, SUSPECT = 8, 0.05
 """Above this dimension flaws are looked for only if the fit's p-value is below this."""
 MAX_STEPS, SETTLED = 12, 0.3
 """The steps end when no parameter moves by more than this share of its error."""
+DESCENT = 5, 60, 0.2
+"""A descent ends when five steps gain less than 0.2 in log-likelihood, or after sixty."""
 TURN = 1e-4
 """Degrees, for the finite difference of a wave plate's slope."""
 LISTED = 8
@@ -75,6 +78,7 @@ def fit_flaws(
         chosen = components.choose(forced)
         if all(tried[index].name == families.SCATTER for index in chosen):
             return None
+        chosen = _with_both_plate_errors(tried, chosen)
         mean, covariance = components.posterior(chosen)
         # The scatter competes for the misfit, but it is noise, and is left to widen the intervals.
         chosen = {i: t for i, t in chosen.items() if tried[i].name != families.SCATTER}
@@ -87,10 +91,30 @@ def fit_flaws(
         theta = theta + moves / max(abs(trial.logarithms(moves)).max(), 1)
         apparatus, gains, model = trial.moved(theta, model.reference)
     roots = np.concatenate([np.full(tried[i].size, t**0.5) for i, t in chosen.items()])
+    # Where the flaws are right, positivity adds less than one to the deviance for each parameter.
+    if 2 * _cost(model) > components.squares(chosen) + counts.dim**2:
+        theta = trial.descended(model, theta, rows, roots)
+        apparatus, gains, model = trial.moved(theta, model.reference)
+        mean, slopes = theta, trial.slopes(model, theta)
     tables = model.born.to_table(slopes[rows] * roots[:, None])[:, model.likelihood.data.places]
     dispersion = components.dispersion(chosen)
     found = trial.described(chosen, mean, dispersion * covariance)
     return Flaws(*found, None if forced else fit, apparatus, gains, tables, theta[rows] / roots)
+
+
+def _cost(model: LinearModel) -> float:
+    """Half the deviance of the model's reference."""
+    return float(model.likelihood(model.likelihood.at_best_rate(model.reference)[None])[0][0])
+
+
+def _with_both_plate_errors(tried: list[Family], chosen: Variances) -> Variances:
+    """If the plates err in angle or in retardance, allow as large a share of the other error.
+
+    Much of each looks like a rotation of the state, so the counts cannot rule it out.
+    """
+    largest = {i: family.largest**2 for i, family in enumerate(tried) if family.design is None}
+    share = max((chosen.get(i, 0) / most for i, most in largest.items()), default=0)
+    return chosen | {i: share * most for i, most in largest.items() if share}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +160,29 @@ class _Trial:
             maximum = maximize(likelihood, 1e-2)[0]
             state = maximum / trace(maximum)
         return apparatus, gains, LinearModel(likelihood, state)
+
+    def descended(
+        self, model: LinearModel, theta: np.ndarray, rows: np.ndarray, roots: np.ndarray
+    ) -> np.ndarray:
+        """theta at the posterior's maximum over positive states, for `rows` of spreads `roots`.
+
+        The linear steps know nothing of positivity, which alone limits a flaw that looks like
+        another state. Each parameter is in units of its error with the rest held fixed.
+        """
+        slopes = self.slopes(model, theta)[rows]
+        units = (np.vecdot(slopes, model.weigh(slopes)) + roots**-2.0) ** -0.5
+        basis = np.eye(len(theta))[rows] * units[:, None]
+
+        def profile(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            moved = theta + point[0] @ basis
+            fitted, shifts = self.moved(moved, model.reference)[2], moved[rows] / roots
+            pulls = 1 - fitted.likelihood.counts / (fitted.expected + 1e-300)
+            slope = self.slopes(fitted, moved)[rows] @ pulls + shifts / roots
+            return np.array([_cost(fitted) + shifts @ shifts / 2]), (units * slope)[None]
+
+        run = Lbfgs(profile, np.zeros((1, len(rows))))
+        run.settle(*DESCENT)
+        return theta + run.point[0] @ basis
 
     def slopes(self, model: LinearModel, theta: np.ndarray) -> np.ndarray:
         """The (parameters, cells) derivatives of the mean counts."""
