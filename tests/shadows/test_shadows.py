@@ -2,16 +2,19 @@
 
 import itertools
 from functools import reduce
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import reference as ref
 from commands import run
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector, random_clifford
+from qiskit.quantum_info import Clifford, Pauli, SparsePauliOp, Statevector, random_clifford
 
 import ketmix as km
 from ketmix.io.observables import read_observables
+from ketmix.measurements import paulis
+from ketmix.measurements.counts import PAULI
 from ketmix.shadows.stabilisers import Stabilisers
 
 XYZ = np.array([ref.BASES[letter] for letter in "XYZ"])
@@ -308,3 +311,60 @@ def test_a_table_of_terms_as_a_spreadsheet_saves_it(tmp_path):
     text = "# a chain\r\nZ0 Z1,\N{MINUS SIGN}0.5,,\r\nX0\t# a field\r\n2e-1;Y1\r\n"
     (path := tmp_path / "terms.csv").write_bytes(text.encode())
     assert read_observables(path, 2) == ["-0.5 Z0 Z1", "X0", "2e-1 Y1"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "III,(-0.5+0j)\nIYZ,(2-0j)",
+        "-0.5 [] +\n(2+0j) [Y1 Z2]",
+        "(-0.5) [I0]\n+ (2.0) [Y1 Z2]",
+        "2.0 * (Y(1) @ Z(2)) + -0.5 * I(0)",
+        "III;-0,5\nIYZ;2",
+        "I0 -.5\nY1 Z2 .2e1",
+    ],
+)
+def test_terms_as_other_libraries_print_them(tmp_path, text):
+    (path := tmp_path / "terms.txt").write_text(text)
+    found = sum(paulis.matrix("term", line, 8) for line in read_observables(path, 3))
+    assert np.allclose(found, SparsePauliOp(["III", "IYZ"], [-0.5, 2]).to_matrix())
+
+
+def test_a_complex_coefficient_is_refused(tmp_path):
+    (path := tmp_path / "terms.txt").write_text("ZZ,(1+0.5j)")
+    with pytest.raises(ValueError, match="line 1"):
+        read_observables(path, 2)
+
+
+@pytest.mark.parametrize("shots", [40, 10_000])
+def test_a_chosen_setting_does_not_bias_a_mean_over_random_axes(rng, shots):
+    kets = ref.kets(rng, 1, 8)
+    drawn = scattered(rng, kets, 100, 40)
+    chosen = km.Counts.from_pauli(ref.pauli_counts(rng, ref.outer(kets[0]), shots, ["ZZZ"]))
+    alone, both = km.shadow(drawn), km.shadow(drawn + chosen)
+    assert both.purity([0, 1]).mean == pytest.approx(alone.purity([0, 1]).mean)
+    assert near(both.purity([0, 1]), purity_of(kets, 2), 0.1)
+    assert both.energy("XZI").mean == pytest.approx(alone.energy("XZI").mean)
+    assert "chosen settings" in str(both)
+
+
+def test_a_heavy_setting_does_not_stand_for_those_that_were_missed(rng):
+    ghz = np.eye(256)[[0, -1]].sum(axis=0) / 2**0.5
+    drawn = km.Counts.from_shadows(*shots_of(rng, [ghz], 60, 20))
+    both = drawn + km.Counts.from_pauli({"Z" * 8: {"0" * 8: 500, "1" * 8: 500}})
+    assert km.shadow(both).purity().mean == pytest.approx(km.shadow(drawn).purity().mean)
+
+
+@pytest.mark.parametrize("shots", [10, 200])
+def test_generators_beside_random_stabilisers_do_not_raise_the_fidelity(rng, shots):
+    circuit, n = QuantumCircuit(11), 11
+    circuit.h(range(n))
+    circuit.cz(range(n - 1), range(1, n))
+    ket = Statevector(circuit)
+    kets = [ket.data, ket.evolve(Pauli("Z"), [4]).data]
+    drawn = carried_out(rng, kets, km.plan(n, 1000, target=circuit, settings=100, rng=0))
+    generators = [label[1:] for label in Clifford(circuit).to_labels(mode="S")]
+    plan = SimpleNamespace(settings=list(map(tuple, generators)), numbers=[shots] * n, bases=PAULI)
+    found = km.shadow(drawn + carried_out(rng, kets, plan)).fidelity(circuit)
+    assert found.mean == pytest.approx(km.shadow(drawn).fidelity(circuit).mean)
+    assert near(found, 0.5, 0.12)

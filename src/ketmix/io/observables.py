@@ -7,11 +7,22 @@ from ketmix.io.tables.cells import ERROR_CELL
 from ketmix.measurements import paulis
 
 _NUMBER = r"[+-]?\s*(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_SIZE_LAST = re.compile(rf"([IXYZ][IXYZ\d ]*?)\s*(?:[,;\t]|\s(?=[+-])|\s(?=\d))\s*({_NUMBER})")
+_SIZE_LAST = re.compile(rf"([IXYZ][IXYZ\d ]*?)\s*(?:[,;\t]|\s(?=[+-])|\s(?=[\d.]))\s*({_NUMBER})")
 _SIZE_FIRST = re.compile(rf"({_NUMBER})\s*[,;\t]\s*([IXYZ].*)")
 _COMMENT = re.compile(rf"\s*(?!{ERROR_CELL.pattern})#.*")
 """A spreadsheet's errors, such as #DIV/0!, are not comments."""
 _HEADER = re.compile(r"(?i)((pauli|string|term|observable|coeff(icient)?|weight)s?\W*)+")
+
+_DUMPS = {
+    rf"\(({_NUMBER})(?:[+-]0(?:\.0*)?j)?\)": r"\1",
+    r"(?<=[IXYZ])\((\d+)\)": r"\1",
+    r"\(([IXYZ][IXYZ\d @]*)\)|\[([IXYZ\d ]*)\]": r"\1\2",
+    r" *@ *": " ",
+    r"\+ *-": "-",
+    r" \+$": "",
+    r"^([IXYZ][IXYZ\d ]*[;\t] *[+-]?\d+),(?=\d)": r"\1.",
+}
+"""How Qiskit, PennyLane and OpenFermion print terms, and a spreadsheet a decimal comma."""
 
 
 def read_observables(path: PathLike, n: int) -> list[str]:
@@ -22,6 +33,8 @@ def read_observables(path: PathLike, n: int) -> list[str]:
         lines = read_text(path).split("\n")
     for number, line in enumerate(lines, 1):
         cells = _COMMENT.sub("", line).replace('"', "").replace("\N{MINUS SIGN}", "-").strip(" \r")
+        for pattern, plain in _DUMPS.items():
+            cells = re.sub(pattern, plain, cells)
         text = cells.rstrip(",;\t ").strip()
         if text and (found or not _HEADER.fullmatch(text)):
             if match := _SIZE_LAST.fullmatch(text):

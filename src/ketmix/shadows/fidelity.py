@@ -52,7 +52,7 @@ def fidelity(shots: Shots, target: Any) -> Estimate:
         raise ValueError(
             f"beyond {ANY_STATE_UP_TO} qubits a shadow's target must be GHZ or a stabiliser state"
         )
-    if group and (found := _by_elements(shots, group) or _by_generators(shots, group)):
+    if group and (found := _by_elements(shots.drawn, group) or _by_generators(shots, group)):
         return found
     raise UnmeasuredError(
         "the fidelity is unmeasured: the settings miss too many of the target's Pauli strings. "
@@ -157,6 +157,10 @@ def _by_elements(shots: Shots, group: Stabilisers) -> Estimate | None:
         )
     drawn = group.powers(letters[:: -(-len(letters) // 64)]) is not None and group.powers(letters)
     if isinstance(drawn, np.ndarray) and look_random(list(drawn.T[..., None] - 0.5)):
+        # Unless most of the group was drawn, all n generators are there only by choice.
+        lone = drawn.sum(axis=1) == 1
+        if drawn[lone].any(axis=0).all() and len(drawn) < 2 ** (n - 1):
+            return _by_elements(shots.only(~lone), group)
         sums = partial(
             _sums, group, flipped, 1.0, lambda: [(np.arange(len(drawn)), drawn[:, None])]
         )

@@ -18,7 +18,7 @@ the error allows for one more, of the size sum <P>^4 / sum <P>^2 that the measur
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,13 @@ def purity(shots: Shots, sites: Sequence[int]) -> Estimate:
         raise checks.TooLargeError(
             f"the purity of {len(sites)} sites was asked for; the limit is {MOST_SITES}"
         )
-    method = _all_pairs if len(sites) <= DENSE_UP_TO else _within_settings
+    complete = _complete(shots, list(sites))
+    if not (complete or (shots := shots.drawn).are_random(sites)):
+        raise _unmeasured(list(sites), _NOT_RANDOM)
+    # Where nothing is left to chance but the outcomes, or each shot drew its own setting, the
+    # shots are independent.
+    by_shot = complete or (not shots.scattered and shots.tally.shots.min() == 1)
+    method = partial(_all_pairs, by_shot) if len(sites) <= DENSE_UP_TO else _within_settings
     value, variance, third, freedom = method(shots, list(sites), True)
     variance += shots.calibration_variance_of(lambda s: method(s, list(sites), False)[0], sites)
     return from_cumulants(value, variance, third, freedom)
@@ -118,24 +124,21 @@ def _grouped(shots: Shots, sites: list[int], count: int, by_shot: bool) -> _Grou
     return _Groups(codes[:, entries], tally.rows[entries], counts[order], groups[order], count)
 
 
-def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
+def _complete(shots: Shots, sites: list[int]) -> bool:
+    """Whether every Pauli string on these sites has a pair of shots."""
+    if shots.scattered or len(sites) > DENSE_UP_TO or 3 ** len(sites) > len(shots.tally.settings):
+        return False
+    weights = [shots.weights(site) for site in sites]
+    return bool(_grouped(shots, sites, 1, False).sums(weights).min() >= 2)
+
+
+def _all_pairs(by_shot: bool, shots: Shots, sites: list[int], spread: bool) -> Cumulants:
     from scipy.linalg import hadamard
 
     k, tally = len(sites), shots.tally
     count = min(GROUPS, MOST_SUMS // 4**k) if spread else 1
     values, weights = ([kind(site) for site in sites] for kind in (shots.values, shots.weights))
-    by_shot, missed, unseen = False, 0.0, 0.0
-    if not shots.scattered:
-        # Where nothing is left to chance but the outcomes, or each shot drew its own setting, the
-        # shots are independent.
-        complete = (
-            bool(_grouped(shots, sites, 1, False).sums(weights).min() >= 2)
-            if 3**k <= len(tally.settings)
-            else False
-        )
-        by_shot = complete or tally.shots.min() == 1
-        if not (complete or shots.are_random(sites)):
-            raise _unmeasured(sites, _NOT_RANDOM)
+    missed, unseen = 0.0, 0.0
     data = _grouped(shots, sites, count, by_shot)
     signs = hadamard(count)
     parts = np.vstack([signs > 0, signs[1:] < 0]).astype(float)
@@ -154,7 +157,8 @@ def _all_pairs(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
             k, parts, _pauli_terms, totals, squares, sizes
         )
         if not shares[0].all():
-            raise _unmeasured(sites, "no two shots share a setting there, so take more")
+            few = "no two shots share a setting there, so take more"
+            raise _unmeasured(sites, _NOT_RANDOM if shots.oblique.any() else few)
         means = np.where(seen == 3**lengths, plain, 3**lengths * weighted / shares.clip(1e-300))
         found = means.sum(axis=1) / 2**k
         first, second = np.array(moments)[:, 0, 1:].sum(axis=1)
@@ -199,8 +203,6 @@ def _by_sites(
 def _within_settings(shots: Shots, sites: list[int], spread: bool) -> Cumulants:
     """The mean over settings of prod_k (1 + 3 z_k z'_k) / 2, over each one's pairs of shots."""
     tally, k = shots.tally, len(sites)
-    if not shots.are_random(sites):
-        raise _unmeasured(sites, _NOT_RANDOM)
     edges = np.searchsorted(tally.rows, np.arange(len(tally.settings) + 1))
     if len(used := np.flatnonzero(tally.shots >= 2)) < len(tally.settings) / 2:
         raise _unmeasured(sites, f"beyond {DENSE_UP_TO} sites each setting needs several shots")

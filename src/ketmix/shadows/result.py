@@ -209,8 +209,13 @@ class Shadow(Result, Recordable, kind="shadow"):
         return f"A shadow of {len(self.dims)} qubit{'s' * (len(self.dims) > 1)}."
 
     def rows(self) -> list[tuple[str, str]]:
-        axes = "random over the sphere" if self._shots.scattered else "those along X, Y and Z"
+        shots, axes = self._shots, "along X, Y and Z"
+        if shots.oblique.any():
+            others = "not random over the sphere, so only X, Y, Z and a parity scan serve"
+            axes = "random over the sphere" if shots.scattered else others
         rows = [("data", repr(self.counts)), ("axes", axes), self.counts.apparatus.readout_row]
+        if chosen := len(shots.tally.settings) - len(shots.drawn.tally.settings):
+            rows.append(("chosen settings", f"{chosen}, left out of means over random settings"))
         return rows + (self.counts.reading.rows() if self.counts.reading else [])
 
     def figures(self) -> dict[str, Any]:

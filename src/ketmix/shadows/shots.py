@@ -25,6 +25,9 @@ LEAST_RANDOM, FALSE_ALARM = 40, 1e-4
 test."""
 TESTED_SETTINGS, TESTED_SITES = 4096, 64
 """The test of randomness takes this many settings, and this many sites at a time."""
+HEAVY = 4
+"""A setting with over this many times the shots of the `LEAST_RANDOM`-th largest was chosen. That
+leaves room for one that was drawn a few times over."""
 STEP = 0.01
 """Of a flip's probability, for a finite difference."""
 
@@ -74,13 +77,43 @@ class Shots:
         return len(self.axes)
 
     @cached_property
+    def oblique(self) -> np.ndarray:
+        """Which settings have an axis that is not along X, Y or Z."""
+        found = np.zeros(len(self.tally.settings), bool)
+        for axes, picks in zip(self.axes, self.tally.settings.T, strict=True):
+            if (tilted := abs((axes**4).sum(axis=1) - 0.5) < 0.5 - 2 * ALIGNED).any():
+                found |= tilted[picks]
+        return found
+
+    @cached_property
+    def drawn(self) -> "Shots":
+        """Without the few settings that were plainly chosen: by their shots, or their axes' kind.
+
+        One of those would bias a mean over random settings. The rule treats all random settings
+        alike, so leaving out one of them by mistake biases nothing.
+        """
+        shots, oblique = self.tally.shots, self.oblique
+        if len(shots) <= LEAST_RANDOM:
+            return self
+        common = np.where(oblique, oblique.sum(), (~oblique).sum()) >= LEAST_RANDOM
+        return self.only(common & (shots <= HEAVY * np.sort(shots)[-LEAST_RANDOM]))
+
+    def only(self, settings: np.ndarray) -> "Shots":
+        """Those in a mask of the settings; or all, if it has no shots."""
+        tally = self.tally
+        if settings.all() or not tally.shots[settings].any():
+            return self
+        kept = settings[tally.rows]
+        rows = (np.cumsum(settings) - 1)[tally.rows[kept]]
+        part = Tally(tally.settings[settings], rows, tally.outcomes[kept], tally.counts[kept])
+        found = replace(self, tally=part)
+        vars(found)["drawn"] = found
+        return found
+
+    @cached_property
     def scattered(self) -> bool:
-        """Whether the axes are random over the sphere. If not, only those along X, Y and Z
-        serve."""
-        oblique = any(
-            (abs((axes**4).sum(axis=1) - 0.5) < 0.5 - 2 * ALIGNED).any() for axes in self.axes
-        )
-        return oblique and self.are_random(range(self.sites))
+        """Whether the `drawn` axes are random over the sphere. If not, X, Y and Z alone serve."""
+        return bool(self.drawn.oblique.any()) and self.drawn.are_random(range(self.sites))
 
     @cached_property
     def used_axes(self) -> list[np.ndarray]:

@@ -20,7 +20,8 @@ def _reduced(matrix: np.ndarray) -> tuple[np.ndarray, list[int]]:
     for column in range(matrix.shape[1]):
         row = len(pivots)
         if (found := np.flatnonzero(matrix[row:, column])).size:
-            matrix[[row, row + found[0]]] = matrix[[row + found[0], row]]
+            first = row + int(found[0])
+            matrix[[row, first]] = matrix[[first, row]]
             others = np.flatnonzero(matrix[:, column])
             matrix[others[others != row]] ^= matrix[row]
             pivots.append(column)

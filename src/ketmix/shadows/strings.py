@@ -44,11 +44,11 @@ class Strings:
     """
 
     def __init__(self, shots: Shots, letters: np.ndarray) -> None:
-        self.shots, self.letters = shots, letters
+        self.shots, self.letters = shots.drawn if shots.scattered else shots, letters
         strings, sites = np.nonzero(letters)
         self._used, rows = np.unique(3 * sites + letters[strings, sites] - 1, return_inverse=True)
         self._lengths = np.bincount(strings, minlength=len(letters))
-        self._factors = np.zeros((len(letters), max(self._lengths.max(), 2)), int)
+        self._factors = np.zeros((len(letters), self._lengths.max(initial=2)), int)
         self._factors[strings, np.arange(len(strings)) - np.searchsorted(strings, strings)] = (
             rows + 1
         )
@@ -165,13 +165,12 @@ class Strings:
         means, every = self.means, np.arange(len(sizes))
         shares, moments = sizes / means.shots, np.zeros(2)
         for entries, values, weights in self._tables():
-            r = sum(
-                shares[part] @ v - (shares * means.mean)[part] @ w
-                for part, v, w in self._products(every, values, weights)
-            )
+            r = np.zeros(values.shape[1])
+            for part, v, w in self._products(every, values, weights):
+                r += shares[part] @ v - (shares * means.mean)[part] @ w
             counts = self.shots.tally.counts[entries]
             if self.shots.scattered:
-                r = self._by_setting(entries, np.asarray(r))
+                r = self._by_setting(entries, r)
                 counts = np.ones(len(r))
             moments += r**2 @ counts, 2 * r**3 @ counts
         floors = (means.variance - (means.square - means.mean**2) / means.shots) * (
