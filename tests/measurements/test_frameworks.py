@@ -8,10 +8,11 @@ import numpy as np
 import pennylane as qml
 import pytest
 import reference as ref
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, transpile
 from qiskit import quantum_info as qi
 from qiskit.circuit.library import UGate
 from qiskit_aer import AerSimulator, noise
+from qiskit_aer.primitives import SamplerV2
 from qiskit_experiments.data_processing import CorrelatedReadoutMitigator, LocalReadoutMitigator
 from qiskit_experiments.framework import (
     BatchExperiment,
@@ -330,3 +331,26 @@ def test_pennylane_shadows(rng, tmp_path):
     np.save(tmp_path / "both.npy", both)
     for name in "pair.npz", "both.npy":
         assert np.array_equal(km.read_counts(tmp_path / name).counts, counts.counts)
+
+
+def test_a_pennylane_shadow_keeps_its_wires(rng):
+    recipes = rng.integers(3, size=(300, 3))
+    bits = rng.integers(2, size=recipes.shape) * [1, 0, 1]
+    theirs = qml.ClassicalShadow(bits, recipes, wire_map=[2, 0, 1])
+    assert theirs.expval(qml.Y(0)) > 0.7
+    assert km.shadow(km.Counts.from_shadows(theirs)).energy(qml.Y(0)).mean == pytest.approx(1)
+    with pytest.raises(ValueError, match="wires are"):
+        km.Counts.from_shadows(qml.ClassicalShadow(bits, recipes, wire_map=[1, 2, 3]))
+
+
+def test_one_job_with_two_states_or_layouts_is_not_pooled():
+    plan, circuit = km.plan(2, 100, observables=["ZZ"]), QuantumCircuit(2)
+    circuit.x(0)
+    moved = transpile(circuit, coupling_map=[[0, 1], [1, 2]], initial_layout=[1, 2])
+    for other in QuantumCircuit(2), moved:
+        result = SamplerV2().run(plan.pubs(circuit) + plan.pubs(other)).result()
+        with pytest.raises(ValueError, match=r"result\[:1\]"):
+            km.Counts.from_qiskit(result)
+        assert km.shadow(km.Counts.from_qiskit(result[:1])).energy("IZ").mean == pytest.approx(-1)
+    result = SamplerV2().run(plan.pubs(circuit) + plan.pubs(circuit.copy())).result()
+    assert km.Counts.from_qiskit(result).total == 200

@@ -8,7 +8,8 @@ from ketmix.core import checks
 
 
 def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Checked (shots, n) bits, and recipes with 0 = X, 1 = Y, 2 = Z."""
+    """Checked (shots, n) bits, and recipes with 0 = X, 1 = Y, 2 = Z, in the order of wires."""
+    wires = list(getattr(bits, "wire_map", ()))
     if recipes is None:
         pair = (bits.bits, bits.recipes) if hasattr(bits, "recipes") else bits
         if len(pair) != 2:
@@ -26,6 +27,14 @@ def shadow_arrays(bits: Any, recipes: Any) -> tuple[np.ndarray, np.ndarray]:
             f"bits and recipes have shapes {bits.shape} and {recipes.shape}; both must "
             "be (shots, n)"
         )
+    if wires and all(isinstance(wire, int | np.integer) for wire in wires):
+        if sorted(wires) != list(range(len(wires))):
+            raise ValueError(
+                f"the shadow's wires are {wires}, and sites count from 0 without gaps; give its "
+                "bits and recipes, whose column k is then site k"
+            )
+        if wires != sorted(wires):
+            bits, recipes = bits[:, np.argsort(wires)], recipes[:, np.argsort(wires)]
     found = []
     for array, most in (bits, 1), (recipes, 2):
         if array.min() < 0 or array.max() > most or (array.dtype.kind == "f" and (array % 1).any()):

@@ -4,6 +4,7 @@ Site 0 is Qiskit's highest qubit, as in its own state vectors, Pauli labels and 
 """
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from ketmix.core.states import is_circuit
 REGISTER = "ketmix"
 SETTING, PREPARATION, CALIBRATION = "ketmix_setting", "ketmix_preparation", "ketmix_calibration"
 """A circuit's metadata: the sites' bases and states, or the bit that every qubit was put in."""
+SUBJECT = "ketmix_subject"
+"""And what was measured: a checksum of the user's circuit, and the qubits that it ends on."""
 PREPARE: dict[str, list[tuple[Any, ...]]] = {
     "0": [],
     "1": [("x",)],
@@ -41,10 +44,11 @@ def measuring(
     start = circuit.copy()
     start.add_register(register := qiskit.ClassicalRegister(n, REGISTER))
     start.barrier(wires)
+    subject = f"circuit {_checksum(circuit):08x} on the qubits {wires}"
 
     def finished(body: Any, label: dict[str, Any]) -> Any:
         body.measure(wires, register)
-        body.metadata = {**circuit.metadata, **label}
+        body.metadata = {**circuit.metadata, **label, SUBJECT: subject}
         return body
 
     found = []
@@ -67,6 +71,18 @@ def measuring(
             body.x(wires)
         found.append(finished(body, {CALIBRATION: bit}))
     return found
+
+
+def _checksum(circuit: Any) -> int:
+    gates = [
+        (
+            gate.name,
+            [str(value) for value in gate.params if not is_circuit(value)],
+            [circuit.find_bit(qubit).index for qubit in gate.qubits],
+        )
+        for gate in circuit.data
+    ]
+    return zlib.crc32(repr(gates).encode())
 
 
 def _wires(circuit: Any, n: int) -> list[int]:

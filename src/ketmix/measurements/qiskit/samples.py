@@ -9,7 +9,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.reading import Reading
 from ketmix.core.states import is_circuit
-from ketmix.measurements.qiskit.circuits import CALIBRATION, PREPARATION, REGISTER, SETTING
+from ketmix.measurements.qiskit.circuits import CALIBRATION, PREPARATION, REGISTER, SETTING, SUBJECT
 
 _ASK = "give the circuits that Plan.circuits made, in the order that they ran, as circuits="
 
@@ -57,6 +57,11 @@ def parse(data: Any, circuits: Sequence[Any] | None) -> Samples:
             for key in (SETTING, PREPARATION, CALIBRATION)
         ):
             raise ValueError(f"result {index} is from another circuit; {_ASK}")
+        if (subject := label.get(SUBJECT)) != (first := (labels[0] or {}).get(SUBJECT)):
+            raise ValueError(
+                f"result 0 is of {first}, and result {index} of {subject}. Read each part alone, "
+                f"as in result[:{index}], and add those of one state with +"
+            )
         if SETTING in label:
             settings.append(tuple(label[SETTING].split()))
             entries.append(_bits(result, len(settings[0]), index))
