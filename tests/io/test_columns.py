@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 import reference as ref
+from commands import run
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy import io
@@ -485,3 +486,54 @@ def test_axes_may_have_a_title_and_notes(write):
     assert np.allclose(counts.apparatus.effects[0][:, 0], expected)
     with pytest.raises(ValueError, match="'sign' is no part of an axis"):
         km.read_counts(table, bases=write(text.format("sign", -1, 1), "axes.csv"))
+
+
+def test_a_settings_total_beside_single_shots_is_no_count(write, rng):
+    path = write(shot_rows(rng)[1] | {"shots": [20] * 180})
+    with pytest.raises(ValueError, match="number of rows"):
+        km.read_counts(path)
+    assert km.read_counts(path, columns={"shots": "ignore"}).total == 180
+
+
+def test_bits_are_not_reordered_under_one_string_of_bases(write):
+    bits = {f"outcome q{1 - i}": [outcome[i] for outcome in LONG["outcome"]] for i in range(2)}
+    path = write({"basis": LONG["basis"], **bits, "count": LONG["count"]})
+    with pytest.raises(ValueError, match="not in the order"):
+        km.read_counts(path)
+    told = km.read_counts(path, columns={"outcome*": "outcome"})
+    assert np.array_equal(told.counts, km.Counts.from_pauli(PAULI).counts)
+
+
+@pytest.mark.parametrize("ports", ["HV", "TR"])
+def test_outcomes_named_by_their_ports(write, ports):
+    named = str.maketrans("01", ports)
+    long = LONG | {"outcome": [outcome.translate(named) for outcome in LONG["outcome"]]}
+    for table in long, {name.translate(named): cells for name, cells in WIDE.items()}:
+        found = km.read_counts(write(table))
+        assert np.array_equal(found.counts, km.Counts.from_pauli(PAULI).counts)
+
+
+def test_angles_that_may_be_radians(write):
+    path = write("hwp,qwp,count\n0,0,90\n0.7854,0,10\n0.3927,0.7854,60\n0.3927,0,45")
+    with pytest.raises(ValueError, match="radians"):
+        km.read_counts(path, plates="qwp-hwp")
+    counts = km.read_counts(
+        path, plates="qwp-hwp", columns={"hwp": "hwp (rad)", "qwp": "qwp (rad)"}
+    )
+    assert km.maximum_likelihood(counts)[0, 0] == pytest.approx(0.9, abs=1e-3)
+
+
+def test_added_runs_bring_their_own_bases(write, rng, tmp_path, capsys):
+    files = []
+    for name in "uv":
+        np.savez(tmp_path / f"{name}.npz", **{name: ref.kraus(rng, 1, 3, 3)[0]})
+        files += write(f"basis,0,1,2\n{name},50,30,20", f"{name}.csv"), tmp_path / f"{name}.npz"
+    first, own, second, other = files
+    km.save(km.read_counts(second, bases=other), saved := tmp_path / "saved.npz")
+    tables, mixed = (
+        run(capsys, "estimate", first, "--bases", own, "--add", *more, "--seed", 0, "--json")
+        for more in ([second, "--bases", other], [saved])
+    )
+    assert tables["purity"] == mixed["purity"]
+    np.savez(other, u=np.eye(3))
+    assert "another basis" in run(capsys, "estimate", first, "--bases", own, "--bases", other)

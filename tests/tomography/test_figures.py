@@ -158,3 +158,12 @@ def test_the_matrix_as_text_and_as_bars(rng):
     assert [label.get_text() for label in real.get_xticklabels()] == ["HH", "HV", "VH", "VV"]
     (panel,) = km.plot.residuals(posterior).axes
     assert [label.get_text() for label in panel.get_xticklabels()] == names
+
+
+def test_a_polarised_target_and_one_level_throughout(rng):
+    rho = ref.density(rng, 4)
+    posterior = km.estimate(km.Counts.from_pauli(ref.pauli_counts(rng, rho, 500)), rng=0)
+    assert posterior.fidelity("VA").mean == pytest.approx(
+        posterior.fidelity([0, 0, 0.5**0.5, -(0.5**0.5)]).mean
+    )
+    assert "(90%" not in str(km.summarize(posterior, level=0.99))

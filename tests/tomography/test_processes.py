@@ -14,7 +14,10 @@ from scipy.linalg import expm
 from scipy.optimize import minimize
 
 import ketmix as km
+from ketmix.core.arrays import Device
 from ketmix.io.storage import digest
+from ketmix.tomography.flaws.fitting import fitted_model
+from ketmix.tomography.grid import Grid
 from ketmix.tomography.processes import functions
 
 KETS = dict(zip("01+-rl", np.hstack([ref.BASES[name] for name in "ZXY"]).T, strict=True))
@@ -153,6 +156,20 @@ def test_few_preparations_leave_figures_open(rng):
     assert abs(process.mean([0, 1])[1, 1] - 1) < 0.01
 
 
+@pytest.mark.parametrize(
+    "names", [["Zp", "Zm", "Xp", "Yp"], ["Z+", "Z-", "X+", "Y+"], [*"01+", "+i"]]
+)
+def test_other_names_of_preparations(rng, tmp_path, names):
+    table, spelt = table_of(rng, ref.kraus(rng, 1, 4, 4), 50), dict(zip("01+r", names, strict=True))
+    renamed = {spelt[a] + spelt[b]: rows for (a, b), rows in table.items()}
+    (path := tmp_path / "gate.json").write_text(json.dumps(renamed))
+    fits = [
+        fitted_model(counts, Grid.of(counts), Device(), False)[1]
+        for counts in (km.read_counts(path), km.Counts.from_preparations(table))
+    ]
+    assert np.allclose(*fits, atol=1e-3)
+
+
 def test_a_lossy_plate(rng, tmp_path, capsys):
     unitary = ref.kraus(rng, 1, 2, 2)[0]
     kraus, light = unitary @ np.diag([1, 0.7]), dict(zip("HVDALR", KETS.values(), strict=True))
@@ -172,6 +189,10 @@ def test_a_lossy_plate(rng, tmp_path, capsys):
         assert near(process.fidelity(unitary), truth, 0.002)
         assert near(process.transmission([0, 1]), 0.98 / 1.49, 0.004)
         assert near(process.fidelity(kraus), 1, 0.002)
+        assert np.allclose(
+            process.transfer_matrix(process.mean), process.transfer_matrix(), atol=0.01
+        )
+        assert near(process.transmission("R", "R=H-iV"), 1, 0.004)
         assert process.mean([0, 1])[2, 2] == pytest.approx(0.51, abs=0.01)
     misread = {
         a: {b: [[0.9, 0], [0.1, 1]] @ np.array(n) for b, n in t.items()} for a, t in table.items()
@@ -191,13 +212,19 @@ def test_a_lossy_plate(rng, tmp_path, capsys):
     assert "transfer matrix" in page.read_text()
 
 
-def test_a_measured_memory_gets_its_encoder(rng, tmp_path):
+def test_a_measured_memory_gets_its_encoder(rng, tmp_path, capsys):
     flips = [0.9**0.5 * np.eye(2), 0.1**0.5 * X]
     process = estimated(rng, flips, 10**6, letters="01+-rl")
     km.save(process, tmp_path / "memory.npz")
     assert digest(km.load(tmp_path / "memory.npz")) == digest(process)
     result = km.compress(km.sources.haar(1), 3, rng=0, noise=process.mean)
     assert 1 - result.fidelity == pytest.approx(0.028 * 2 / 3, abs=0.002)
+    options = "--noise", tmp_path / "memory.npz", "--seed", 0, "--json"
+    found = run(capsys, "compress", "haar:1", "-k", 3, *options)
+    assert found["fidelity"] == pytest.approx(result.fidelity)
+    found = run(capsys, "narrowest", "phase:2", "-k", 1, *options)
+    named = km.compress(km.sources.phase(2), 1, rng=0, noise="bit-flip:0.1")
+    assert found["fidelity"] == pytest.approx(named.fidelity, abs=2e-3)
     assert km.petz_recovery(process.mean, np.eye(2) / 2).shape[1:] == (2, 2)
 
 

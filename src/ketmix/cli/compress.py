@@ -49,7 +49,9 @@ def compress(
 ) -> None:
     """Find the best encoder and decoder through k qubits."""
     given = Compress.from_options(locals() | {"columns": o.column_roles(column)})
-    outputs = Outputs(as_json, out, plot, report, [states, targets, test, test_targets], force)
+    outputs = Outputs(
+        as_json, out, plot, report, [states, targets, test, test_targets, noise], force
+    )
     with progress() as update:
         task = given.loaded()
         result = task.run(update)

@@ -8,7 +8,7 @@ from ketmix.cli import options as o
 from ketmix.cli.output import Outputs, progress
 from ketmix.compression.result import Compression
 from ketmix.core.results import Question
-from ketmix.jobs.names import find_source
+from ketmix.jobs.names import find_noise, find_source
 from ketmix.plot import plots
 from ketmix.reporting.summaries import summarize
 from ketmix.sizing import narrowest as search
@@ -41,14 +41,15 @@ def narrowest(
     force: o.Force = False,
 ) -> None:
     """Find the fewest ancillas, or the smallest k, that will do."""
-    outputs = Outputs(as_json, out, plot, report, [states, targets], force)
+    outputs = Outputs(as_json, out, plot, report, [states, targets, noise], force)
     result: Compression
     with progress() as update:
         source = find_source(states, k or 1, sheet, o.column_roles(column))
         shared: dict[str, Any] = {"rng": seed, "prove": prove, "device": device, "progress": update}
         if k is not None and fidelity is None:
             kets = None if targets is None else find_source(targets, k)
-            result = search.narrowest(source, k, tolerance, noise=noise, targets=kets, **shared)
+            memory = None if noise is None else find_noise(noise)
+            result = search.narrowest(source, k, tolerance, noise=memory, targets=kets, **shared)
         elif noise or targets:
             raise ValueError("--noise and --targets go with -k, and not with --fidelity")
         elif k is None and fidelity is not None:

@@ -28,7 +28,8 @@ Noise = Annotated[
     str | None,
     Option(
         metavar="NAME:P",
-        help="On each latent qubit: depolarizing, dephasing, bit-flip, damping or erasure.",
+        help="On each latent qubit: depolarizing, dephasing, bit-flip, damping or erasure. Or a "
+        "file with a saved process or Kraus operators.",
     ),
 ]
 Targets = Annotated[
@@ -70,7 +71,8 @@ ShotsEach = Annotated[
     int | None, Option(help="The shots of each setting, for a table of probabilities.")
 ]
 Bases = Annotated[
-    str | None, Option(metavar="FILE", help="The bases that a table's settings name.")
+    list[str] | None,
+    Option(metavar="FILE", help="The bases that a table names. Repeat it for added runs."),
 ]
 Condition = Annotated[
     str | None, Option(metavar="BITS", help="The heralding bits of conditional Qiskit data.")

@@ -15,8 +15,8 @@ from ketmix.core import checks
 from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Ensemble, Source
 from ketmix.core.states import plain
-from ketmix.io.counts.reader import read_counts
-from ketmix.io.files import FileError, PathLike, existing, read_text, reading
+from ketmix.io.counts.reader import read_bases, read_counts
+from ketmix.io.files import ARRAY_SUFFIXES, FileError, PathLike, existing, read_text, reading
 from ketmix.io.observables import read_observables
 from ketmix.io.states import ensemble_of, read_circuits, read_numbers, read_state, read_states
 from ketmix.io.storage import holds_result, load
@@ -25,7 +25,7 @@ from ketmix.measurements import paulis
 from ketmix.measurements.counts import Counts
 from ketmix.measurements.gates import GATE_NAMES, is_gate_name, named_gate
 from ketmix.measurements.limits import check_size
-from ketmix.measurements.named import BELL, PAULI_TEXT, TARGET_NAMES, as_target
+from ketmix.measurements.named import BELL, LINEAR, PAULI_TEXT, TARGET_NAMES, as_target
 from ketmix.planning import schemes
 from ketmix.shadows.stabilisers import from_qiskit
 from ketmix.tomography.posterior import Posterior
@@ -91,7 +91,8 @@ def _file(kind: str, name: str, names: tuple[str, ...], folder: PathLike) -> Pat
 
 def find_target(name: str, dims: tuple[int, ...], folder: PathLike = ".") -> np.ndarray:
     """The state called `name`, the one that its Pauli strings give, or the one in that file."""
-    if name.lower() in TARGET_NAMES or not (Path(folder, name).is_file() or set(name) - PAULI_TEXT):
+    text = set(name) <= PAULI_TEXT or set(name) <= LINEAR
+    if name.lower() in TARGET_NAMES or (text and not Path(folder, name).is_file()):
         return as_target(name, dims)
     return read_state(_file("target", name, TARGET_NAMES, folder), math.prod(dims))
 
@@ -110,6 +111,15 @@ def find_gate(name: str, folder: PathLike = ".") -> Any:
     elif not is_gate_name(name):
         raise ValueError(f"target was {name!r}; it must be a file or one of {GATE_NAMES}")
     return gate
+
+
+def find_noise(name: str, folder: PathLike = ".") -> Any:
+    """A name such as damping:0.1, or the channel in a file, as of a saved process."""
+    if not Path(folder, name).is_file():
+        return name
+    found = find_gate(name, folder)
+    with reading(Path(folder, name)):
+        return found if isinstance(found, Channel) else Channel(found)
 
 
 def find_guess(name: str, dims: tuple[int, ...] | None, folder: PathLike = ".") -> Any:
@@ -203,14 +213,21 @@ def find_counts(
 ) -> Counts:
     """The sum of the counts in some files or the "example", with any file of readout matrices.
 
-    `options` are those of `read_counts`.
+    `options` are those of `read_counts`, but for `bases`, which names any number of files.
     """
     paths = [Path(folder, name) for name in runs]
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("a file of counts is named twice, which would count its shots twice")
     paths = [EXAMPLE if p.name == "example" and not p.is_file() else p for p in paths]
-    files = {key: Path(folder, options[key]) for key in ("bases", "states") if options.get(key)}
-    counts = reduce(operator.add, [read_counts(p, **{**options, **files}) for p in paths])
+    tables = dict(options)
+    if options.get("bases"):
+        tables["bases"] = read_bases(*(Path(folder, name) for name in options["bases"]))
+    if options.get("states"):
+        tables["states"] = Path(folder, options["states"])
+    # Beside a table, saved counts need none of its options.
+    saved = [path.suffix.lower() in ARRAY_SUFFIXES for path in paths]
+    own = [{} if arrays and not all(saved) else tables for arrays in saved]
+    counts = reduce(operator.add, [read_counts(p, **o) for p, o in zip(paths, own, strict=True)])
     for file, add in (
         (readout_error, Counts.with_readout_error),
         (calibration, Counts.with_readout_calibration),

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ketmix.core import checks
-from ketmix.core.channel import Channel
+from ketmix.core.channel import Channel, minimal_kraus
 from ketmix.core.states import MatrixLike
 from ketmix.measurements.labels import PAULI, PAULI_OPERATORS
 
@@ -45,6 +45,15 @@ def named_gate(name: str, dim: int) -> np.ndarray:
     return math.cos(half) * np.eye(len(axis)) - 1j * math.sin(half) * axis
 
 
+def _passed(target: Any, inputs: int, outputs: int) -> np.ndarray:
+    """One matrix, or what a lossy process's `mean` lets through, as Kraus operators; or none."""
+    if isinstance(target, Channel) and target.shape[1:] == (outputs + 1, inputs):
+        return minimal_kraus(target.kraus[:, :-1])
+    if np.shape(target) == (outputs, inputs):
+        return checks.finite_array("target", target)[None]
+    return np.zeros(0)
+
+
 def as_gate(target: Any, inputs: int, outputs: int, lossy: bool = False) -> np.ndarray:
     """As few Kraus operators as it needs. If `lossy`, any one matrix serves, up to a factor."""
     if isinstance(target, str):
@@ -53,10 +62,8 @@ def as_gate(target: Any, inputs: int, outputs: int, lossy: bool = False) -> np.n
         from qiskit.quantum_info import Kraus
 
         target = Kraus(target).data
-    if lossy and np.shape(target) == (outputs, inputs):
-        matrix = checks.finite_array("target", target)
-        if matrix.any():
-            return matrix[None] * inputs**0.5 / np.linalg.norm(matrix)
+    if lossy and (passed := _passed(target, inputs, outputs)).any():
+        return passed * inputs**0.5 / np.linalg.norm(passed)
     try:
         channel = target if isinstance(target, Channel) else Channel(target)
     except ValueError as error:

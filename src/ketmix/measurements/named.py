@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +11,13 @@ from ketmix.core import checks
 from ketmix.core.linalg import dagger, factorize, normalize, trace
 from ketmix.core.states import MatrixLike, StateLike, as_state, plain
 from ketmix.measurements import paulis
-from ketmix.measurements.labels import Outcomes
+from ketmix.measurements.labels import Outcomes, polarisations
 
 BELL = {"phi+": [1, 0, 0, 1], "phi-": [1, 0, 0, -1], "psi+": [0, 1, 1, 0], "psi-": [0, 1, -1, 0]}
 TARGET_NAMES = ("ghz", "w", *BELL)
 PAULI_TEXT = set("IXYZeE0123456789+-*/(),. \N{MINUS SIGN}")
+LINEAR = set("HVDA")
+"""The polarisations that need no convention."""
 TargetLike: TypeAlias = StateLike | str | Sequence[str] | Mapping[str, float]
 """A state; one of `TARGET_NAMES`; stabilisers, such as "XX, -YY"; or its own Pauli sum."""
 ObservableLike: TypeAlias = MatrixLike | str | Mapping[str, float]
@@ -50,10 +53,12 @@ def as_target(value: Any, dims: tuple[int, ...]) -> np.ndarray:
         return _named(value.lower(), dims)
     if isinstance(value, str) and value.isdecimal():
         return np.eye(d)[Outcomes(dims).index(value)] + 0j
+    if isinstance(value, str) and value and set(value) <= LINEAR:
+        return as_state("target", reduce(np.kron, polarisations([value], None)[0]), d)
     if isinstance(value, str) and set(value) - PAULI_TEXT:
         raise ValueError(
             f"target was {value!r}; it must be a state, one of {', '.join(TARGET_NAMES)}, "
-            "stabilisers such as 'XX,-YY', or a state's Pauli sum"
+            "a product such as 01 or HD, stabilisers such as 'XX,-YY', or a state's Pauli sum"
         )
     texts = isinstance(value, list | tuple) and value and all(isinstance(x, str) for x in value)
     if not (texts or paulis.is_sum(value)):

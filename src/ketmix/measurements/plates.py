@@ -25,7 +25,7 @@ def plate_kets(angles: np.ndarray, order: str, retardances: ArrayLike = (180, 90
     """The (..., 2) kets that are passed at (..., 2) `angles`: the half-wave plate's comes first."""
     ket = np.array([1.0 + 0j, 0])
     for plate in map(_NAMES.index, reversed(order.split("-"))):
-        turn, delay = np.radians(angles[..., plate]), np.radians(retardances)[plate]
+        turn, delay = np.radians(angles[..., plate]), np.radians(np.take(retardances, plate))
         slow = np.stack([-np.sin(turn), np.cos(turn)], axis=-1)
         ket = ket + (np.exp(-1j * delay) - 1) * np.vecdot(slow, ket)[..., None] * slow
     return ket

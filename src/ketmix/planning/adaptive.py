@@ -63,7 +63,7 @@ def tuned_bases(
     if pure:
         unbiased, fourier = np.arange(count) % 3 < 2, np.fft.fft(np.eye(d), norm="ortho")
         bases[unbiased, 0] = fourier[0]
-        bases[unbiased, 1:] = haar_isometries(rng, unbiased.sum(), d - 1, d - 1) @ fourier[1:]
+        bases[unbiased, 1:] = haar_isometries(rng, int(unbiased.sum()), d - 1, d - 1) @ fourier[1:]
     return frame @ bases
 
 

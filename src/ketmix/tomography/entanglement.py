@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ketmix.core.linalg import projectors
-from ketmix.core.results import Result
+from ketmix.core.results import LEVEL, Result
 from ketmix.tomography.intervals.estimate import Estimate
 
 CONFIDENCE = 0.99
@@ -106,14 +106,15 @@ class Entanglement(Result):
             return f"The counts do not show entanglement {at}."
         return f"The state is entangled across {shown} of {len(self.entangled)} cuts, {at}."
 
-    def rows(self) -> list[tuple[str, str]]:
+    def rows(self, level: float = LEVEL) -> list[tuple[str, str]]:
+        shown = {cut: figure.describe(level) for cut, figure in self.negativities.items()}
         rows = [
-            (f"cut {self._name(cut)}", f"{self._verdict(c)}; negativity {self.negativities[cut]!r}")
+            (f"cut {self._name(cut)}", f"{self._verdict(c)}; negativity {shown[cut]}")
             for cut, c in self.confidences.items()
         ]
         if self.witness is not None:
             verdict = self._verdict(self._confidence(self.witness))
-            rows.append(("genuine", f"{verdict}; witness {self.witness!r}"))
+            rows.append(("genuine", f"{verdict}; witness {self.witness.describe(level)}"))
         return rows
 
     def notes(self) -> list[str]:

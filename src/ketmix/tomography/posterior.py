@@ -102,7 +102,7 @@ class Posterior(
         if question.entanglement or len(self.dims) == 2:
             verdicts = self.entanglement(question.target)
             summary = summary.after(
-                verdicts.rows(), verdicts.notes(), entanglement=verdicts.figures()
+                verdicts.rows(question.level), verdicts.notes(), entanglement=verdicts.figures()
             )
         return with_estimates(summary, found, subject, question.level)
 

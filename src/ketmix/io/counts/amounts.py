@@ -32,12 +32,17 @@ def rows_are_shots(table: Columns) -> bool:
     """Whether a long table has nothing that could be its counts. It may number its shots."""
     if any(column.role == "count" for column in table.ignored):
         return False
-    others = [c for c in table.free if c.role not in ("basis", "outcome", "parity", "hwp", "qwp")]
-    numbering = [c for c in others if c.role in ("", "total", "shots") and _numbers_rows(c)]
-    if not all(column in numbering or harmless(column) for column in others):
+    numbering = [c for c in table.having("", "total", "shots") if _numbers_rows(c)]
+    if set(_beside_shots(table)) - set(numbering):
         return False
     table.ignored |= dict.fromkeys(numbering, "a shot's number")
     return True
+
+
+def _beside_shots(table: Columns) -> list[Column]:
+    """The columns that could change the answer, and that single shots have no use for."""
+    own = "basis", "outcome", "parity", "hwp", "qwp"
+    return [column for column in table.free if column.role not in own and not harmless(column)]
 
 
 def _numbers_rows(column: Column) -> bool:
@@ -69,8 +74,18 @@ def single_shots(
     return Amounts(np.ones((len(keys), 1)), np.ones(len(keys)), np.zeros(len(keys)))
 
 
-def count_column(table: Columns) -> Column:
-    """The column of a long table that holds the counts, or else their probabilities."""
+def check_not_totals(
+    table: Columns, counted: Column, keys: np.ndarray, groups: np.ndarray, found: Amounts
+) -> None:
+    """Stop if what was taken for the counts may be the totals beside single shots."""
+    totals = not counted.told and (found.counts[:, 0] == np.bincount(groups)[groups]).all()
+    if totals and len(np.unique(keys)) < len(keys):
+        cause = f"the column {counted.name!r} has each setting's number of rows, as if each row"
+        table.ask(f"{cause} were one shot. If not, its role is 'count'", counted, "ignore")
+
+
+def count_column(table: Columns, long: bool = False) -> Column:
+    """The column that holds the counts, or else their probabilities."""
     counts = table.having("count")
     # A rate beside a count is checked against it later.
     whole = [c for c in counts if c.told] or [c for c in counts if c.dimension != "rate"]
@@ -94,7 +109,10 @@ def count_column(table: Columns) -> Column:
             )
         unknown = ", ".join(repr(c.name) for c in table.free if not c.role and not c.untitled)
         cause = "no column is known to hold the counts"
-        table.ask(cause + f"; not understood: {unknown}" * bool(unknown), None, "count")
+        cause += f"; not understood: {unknown}" * bool(unknown)
+        if others := [c.name for c in _beside_shots(table) if long]:
+            cause += f". If each row is one shot, give {others} the role 'ignore'"
+        table.ask(cause, None, "count")
     return found
 
 

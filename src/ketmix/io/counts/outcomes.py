@@ -14,7 +14,7 @@ from ketmix.measurements import labels
 from ketmix.measurements.tally import distinct_rows
 
 _OUTCOME_HEADING = re.compile(
-    r"(?P<stem>\D*?)[ _]?[(\[|]?(?P<outcome>0x[0-9a-f]+|\d+(\.0)?|([+-]1?)+)"
+    r"(?P<stem>\D*?)[ _]?[(\[|]?(?P<outcome>0x[0-9a-f]+|\d+(\.0)?|([+-]1?)+|[hv]+|[tr]{2,})"
     r"[)\]>⟩]?(?P<unit> ?\(.*\))?"
 )
 
@@ -25,6 +25,7 @@ _AS_TEXT = "A spreadsheet has rounded the column as numbers; save it again from 
 _NOTATIONS = {
     "digits": "outcome 0 is the +1 eigenstate, or a given basis's first column",
     "signs": "+ is outcome 0",
+    "ports": "H or T is outcome 0",
     "hex": "an outcome is its bit string in hexadecimal",
     "decimal": "an outcome is its bit string in decimal",
 }
@@ -51,7 +52,9 @@ def find_outcomes(table: Columns) -> Outcomes | None:
         return Outcomes(list(wide), list(wide.values()), np.arange(len(wide))[None])
     if not (found := table.having("outcome", "parity")):
         return None
-    found = by_site(table, found, found[0].role, True)
+    # The bits may be put in order only if the bases, too, have a numbered column for each site.
+    numbered = sum(column.site is not None for column in table.free if column not in found)
+    found = by_site(table, found, found[0].role, numbered >= len(found))
     texts, codes, _ = joined(found)
     return Outcomes(found, list(map(symbols, texts)), codes[:, None])
 
@@ -112,7 +115,7 @@ def outcome_indices(
     # The first bit cannot be 0 every time in two bases, so such zeros were not merely dropped.
     varied = len({setting[0] for setting in settings.names}) > 1
     whole = notation == "signs" or outcomes.wide or varied or not measured.all()
-    single = qubits and n > 1 and max(map(len, bits)) == 1
+    single = qubits and n > 1 and max(map(len, bits)) == 1 and notation != "ports"
     parity = outcomes.columns[0].role == "parity" or (single and whole)
     table.conventions += [
         _NOTATIONS[notation],
@@ -135,8 +138,9 @@ def outcome_indices(
     widths = patterns.sum(axis=1).clip(1)[pairs // len(bits)]
     short = all(len(text) <= width for (_, text), width in zip(cases, widths, strict=True))
     whole_width = len(valid.sizes) if patterns.all() else -1
+    pad = notation not in ("signs", "ports")
     spread = [
-        text if len(text) == whole_width else _spread(text, sites, short, notation != "signs")
+        text if len(text) == whole_width else _spread(text, sites, short, pad)
         for sites, text in cases
     ]
     try:

@@ -8,7 +8,11 @@ from ketmix.io.counts.settings import Settings, by_site, distinct_settings
 from ketmix.io.tables.columns import Columns
 from ketmix.measurements.preparations import STATES, polarised
 
-_ALSO = {"+i": STATES["r"], "-i": STATES["l"]}
+_ALSO = {"+i": STATES["r"], "-i": STATES["l"]} | {
+    axis + sign: STATES[letters[sign in "m-"]]
+    for axis, letters in zip("XYZ", ["+-", "rl", "01"], strict=True)
+    for sign in "pm+-"
+}
 
 
 def find_preparations(
@@ -26,7 +30,12 @@ def find_preparations(
     def split(text: str, sites: int | None) -> tuple[str, ...]:
         bare = re.sub(r"[|>⟩'\"=⊗]", " ", text.replace("\N{MINUS SIGN}", "-"))
         parts = tuple(re.findall(r"[^\s,]+", bare))
-        ways = [(text.strip(),), parts, tuple("".join(parts))]
+        ways = [
+            (text.strip(),),
+            parts,
+            tuple("".join(parts)),
+            tuple(re.findall(r"[+-]i|[XYZ].|\S", " ".join(parts))),
+        ]
         names = next((way for way in ways if way and set(way) <= set(known)), None)
         if names is None or sites not in (None, len(names)):
             cause = (

@@ -12,7 +12,7 @@ import numpy as np
 from ketmix.core import checks
 from ketmix.core.reading import Reading
 from ketmix.core.states import MatrixLike, StateLike
-from ketmix.io.counts.axes import read_axes
+from ketmix.io.counts.axes import Axes, read_axes
 from ketmix.io.counts.tables import ROLES, Options, table_counts
 from ketmix.io.files import ARRAY_SUFFIXES, PathLike, existing, read_arrays, read_text, reading
 from ketmix.io.kwiat import text as kwiat
@@ -64,8 +64,8 @@ def read_counts(
         circular and checks.choice("circular", circular, labels.CIRCULAR),
         None if shots is None else checks.integer("shots", shots, 1),
         plates and checks.choice("plates", plates, ORDERS),
-        _read_bases(bases) if isinstance(bases, str | os.PathLike) else bases,
-        _read_bases(states) if isinstance(states, str | os.PathLike) else states,
+        read_bases(bases) if isinstance(bases, str | os.PathLike) else bases,
+        read_bases(states) if isinstance(states, str | os.PathLike) else states,
         lossy,
     )
     with reading(path):
@@ -208,6 +208,20 @@ def _json_table(path: Path, document: Any) -> Table:
             "{basis: {outcome: count}}"
         )
     return Table(path, rows, [0] * len(rows), ",", whole=True)
+
+
+def read_bases(*paths: PathLike) -> Mapping[str, Any]:
+    """The arrays in these files, by name. A name must mean the same in them all."""
+    first, *others = map(_read_bases, paths)
+    found = Axes(first) if isinstance(first, Axes) else dict(first)
+    for path, more in zip(paths[1:], others, strict=True):
+        with reading(path):
+            if isinstance(more, Axes) != isinstance(first, Axes):
+                raise ValueError("tables of axes and files of matrices cannot be mixed")
+            for name, basis in more.items():
+                if not np.array_equal(found.setdefault(name, basis), basis):
+                    raise ValueError(f"{name!r} is another basis in an earlier file")
+    return found
 
 
 def _read_bases(path: PathLike) -> Mapping[str, Any]:

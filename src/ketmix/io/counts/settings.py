@@ -166,6 +166,10 @@ def plate_settings(table: Columns, plates: str | None) -> tuple[np.ndarray, str]
         return values[column.codes] * (column.unit.scale if column.unit else 1)
 
     hwp = np.transpose([degrees(column) for column in halves])
+    bare = [c for c in halves + quarters if not (c.unit or "°" in "".join(c.values))]
+    if 0 < max((abs(degrees(column)).max() for column in bare), default=0) <= 2 * np.pi:
+        cause = "the plates' angles have no unit, and are small enough to be radians"
+        table.ask(f"{cause}. Give each column 'rad' or 'deg'", bare[0], f"{bare[0].role} (rad)")
     table.conventions.append(
         f"the light meets {plates if quarters else 'hwp'}, then H is transmitted; angles are the "
         "fast axis's from H, and a QWP at 0 is diag(1, i)"

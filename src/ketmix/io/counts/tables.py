@@ -12,6 +12,7 @@ from ketmix.core import checks
 from ketmix.core.measurement import as_povm
 from ketmix.io.counts.amounts import (
     Amounts,
+    check_not_totals,
     check_repeats,
     count_column,
     find_amounts,
@@ -166,7 +167,7 @@ def _basis_counts(
 ) -> tuple[Run, np.ndarray, np.ndarray]:
     """The counts, and for each of their settings a row of the table and the time in all."""
     wide, columns = outcomes.wide, outcomes.columns
-    counted = columns if wide else [] if rows_are_shots(table) else [count_column(table)]
+    counted = columns if wide else [] if rows_are_shots(table) else [count_column(table, True)]
     plates = None
     if table.having("hwp", "qwp"):
         settings, povms, plates = _plate_bases(table, options)
@@ -186,6 +187,8 @@ def _basis_counts(
         if counted
         else single_shots(table, keys, settings.rows, sizes, options.shots)
     )
+    if len(counted) == 1:
+        check_not_totals(table, counted[0], keys, settings.rows, found)
     table.account(keys)
     check_repeats(table, keys, settings.rows, found)
     timings = np.unique(settings.rows + 1j * found.exposure)

@@ -31,6 +31,9 @@ def bit_strings(cells: list[str]) -> tuple[list[str], str]:
         signs = [re.sub(r"([+-])1", r"\1", s).replace("1", "+") for s in found]
         table = str.maketrans("+-0", "01?")
         return [s.translate(table) for s in signs], "signs"
+    for ports in "hv", "tr":
+        if all(s and not s.strip(ports) for s in found):
+            return [s.translate(str.maketrans(ports, "01")) for s in found], "ports"
     if any(s.startswith("0x") for s in found):
         hexadecimal = re.compile("0x[0-9a-f]+")
         return [f"{int(s, 16):b}" if hexadecimal.fullmatch(s) else "?" for s in found], "hex"
@@ -42,8 +45,8 @@ def index_order(names: list[str]) -> list[int] | None:
 
     That may be in bits, in hexadecimal, or by counting from zero or one.
     """
-    found = bit_strings(names)[0]
-    if not all(s.isdecimal() and s.isascii() and len(s) < 40 for s in found):
+    found, notation = bit_strings(names)
+    if notation == "ports" or not all(s.isdecimal() and s.isascii() and len(s) < 40 for s in found):
         return None
     for base, first in (2, 0), (10, 0), (10, 1):
         if base == 10 or set("".join(found)) <= set("01"):

@@ -24,7 +24,7 @@ class Compress(Task):
     encoder_ancillas: int | None = None
     decoder_ancillas: int | None = None
     architecture: str | None = None
-    noise: str | None = None
+    noise: Any = None
     targets: Any = None
     test: Any = None
     test_targets: Any = None
@@ -53,12 +53,15 @@ class Compress(Task):
             raise ValueError(
                 "give test_targets (--test-targets) if, and only if, you give both targets and test"
             )
-        as_memory(self.noise, self.k)
+        noise = None if self.noise is None else find(names.find_noise, self.noise)
+        as_memory(noise, self.k)
         targets, test_targets = (
             None if name is None else source(name, None, False)
             for name in (self.targets, self.test_targets)
         )
-        return replace(self, states=states, test=test, targets=targets, test_targets=test_targets)
+        return replace(
+            self, states=states, noise=noise, test=test, targets=targets, test_targets=test_targets
+        )
 
     def run(self, progress: Progress = None) -> Compression:
         methods: dict[str, Solver | Training] = {

@@ -33,7 +33,7 @@ class OnCounts(Task):
     columns: dict[str, str] | None = None
     shots: int | None = None
     plates: str | None = None
-    bases: str | None = None
+    bases: Any = None
     condition: str | None = None
     readout_error: str | None = None
     readout_calibration: str | None = None
@@ -42,12 +42,13 @@ class OnCounts(Task):
     @property
     def files(self) -> list[str | None]:
         readout = self.readout_error, self.readout_calibration
-        return [self.counts, *several(self.add), self.bases, *readout]
+        return [self.counts, *several(self.add), *several(self.bases), *readout]
 
     def with_counts(self, find: Finder, *more: str) -> Self:
         checks.number("level", self.level, 0, 1)
-        wanted = ("circular", "sheet", "shots", "plates", "bases", "condition", *more)
+        wanted = ("circular", "sheet", "shots", "plates", "condition", *more)
         options = {name: getattr(self, name) for name in wanted}
+        options["bases"] = several(self.bases) or None
         options["columns"] = self.columns and Frozen(self.columns)
         counts = find(
             names.find_counts,

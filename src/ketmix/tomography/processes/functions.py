@@ -48,7 +48,8 @@ def diamond(inputs: int, target: np.ndarray, chois: np.ndarray) -> tuple[np.ndar
     input's marginal of |X|, which is iterated. Any s gives a valid tangent.
     """
     dims = inputs, len(target) // inputs
-    states, last = np.tile(np.eye(inputs, dtype=complex), (len(chois), 1, 1)) / inputs, 0.0
+    states = np.tile(np.eye(inputs, dtype=complex), (len(chois), 1, 1)) / inputs
+    last = np.zeros(len(chois))
     difference, identity = inputs * (chois - target), np.eye(dims[1])
     for _ in range(MAX_STEPS):
         root = np.kron(psd_power(states, 0.5), identity)

@@ -202,13 +202,13 @@ class Process(Measured, Result, Recordable, kind="process"):
             lambda intervals: intervals.curved(state_functions.bell_fidelity, 1)
         )
 
-    def transmission(self, state: StateLike | str) -> Estimate:
+    def transmission(self, state: StateLike | str, circular: str | None = None) -> Estimate:
         """How much of an input gets through a lossy process, over the mean for all inputs.
 
-        The input is a state, or letters: 0 1 + - r l, or H V D A.
+        The input is a state, or letters: 0 1 + - r l, or H V D A, and R and L given `circular`.
         """
         if isinstance(state, str):
-            kets = STATES | polarised([state], None)
+            kets = STATES | polarised([state], circular)
             state = reduce(np.kron, [kets[letter] for letter in split_setting(state, kets)])
         inputs, outputs = self.dims
         operator = np.kron(inputs * as_density("state", state, inputs).T, np.eye(outputs))
