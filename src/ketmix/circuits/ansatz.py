@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ketmix.core.linalg import dagger
 from ketmix.measurements.labels import PAULI_OPERATORS
 
-Pair: TypeAlias = tuple[int, int]
+type Pair = tuple[int, int]
 
 _I, _Y, _Z = (PAULI_OPERATORS[name] for name in "IYZ")
 _CZ = np.array([1, 1, 1, -1])
@@ -60,10 +60,10 @@ class Ansatz:
     angles: np.ndarray
 
     @staticmethod
-    def random(width: int, layout: tuple[Pair, ...], rng: np.random.Generator) -> "Ansatz":
+    def random(width: int, layout: tuple[Pair, ...], rng: np.random.Generator) -> Ansatz:
         return Ansatz(width, layout, rng.uniform(-np.pi, np.pi, 3 * width + 4 * len(layout)))
 
-    def moved(self, angles: np.ndarray) -> "Ansatz":
+    def moved(self, angles: np.ndarray) -> Ansatz:
         return Ansatz(self.width, self.layout, angles)
 
     @functools.cached_property
@@ -106,7 +106,7 @@ class Ansatz:
         return after[earlier[-1], self.layout[earlier[-1]].index(wire)] if earlier else first[wire]
 
     @staticmethod
-    def from_rotations(layout: tuple[Pair, ...], first: np.ndarray, after: np.ndarray) -> "Ansatz":
+    def from_rotations(layout: tuple[Pair, ...], first: np.ndarray, after: np.ndarray) -> Ansatz:
         """The inverse of `rotations`, for any unitaries, up to a phase."""
         pending, rest = np.zeros(len(first)), np.zeros((len(layout), 2, 2))
         euler = _euler(after)
@@ -137,19 +137,19 @@ class Ansatz:
             columns = apply(dagger(gate[0]), wires, columns)
         return columns
 
-    def without(self, index: int) -> "Ansatz":
+    def without(self, index: int) -> Ansatz:
         layout = self.layout[:index] + self.layout[index + 1 :]
         return Ansatz(
             self.width, layout, np.delete(self.angles, 3 * self.width + 4 * index + np.arange(4))
         )
 
-    def inserted(self, index: int, pair: Pair, angles: Any = (0, 0, 0, 0)) -> "Ansatz":
+    def inserted(self, index: int, pair: Pair, angles: Any = (0, 0, 0, 0)) -> Ansatz:
         layout = (*self.layout[:index], pair, *self.layout[index:])
         return Ansatz(
             self.width, layout, np.insert(self.angles, 3 * self.width + 4 * index, angles)
         )
 
-    def widened(self, width: int) -> "Ansatz":
+    def widened(self, width: int) -> Ansatz:
         return Ansatz(
             width,
             self.layout,

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ketmix.core.checks import Progress, Seed
 from ketmix.core.origin import seeded
 from ketmix.core.threads import serial_blas
 
-Coupling: TypeAlias = Iterable[Sequence[int]]
+type Coupling = Iterable[Sequence[int]]
 """(control, target) pairs, which is also what a Qiskit `CouplingMap` iterates over."""
 
 MAX_LEVELS, PATIENCE = 24, 6

@@ -33,7 +33,7 @@ class Chain:
     weight: float
 
     @staticmethod
-    def of(columns: np.ndarray, order: list[int], exact: bool = False) -> "Chain":
+    def of(columns: np.ndarray, order: list[int], exact: bool = False) -> Chain:
         n, sites = len(order), []
         axes = [n - 1 - wire for wire in order]
         rest = columns.reshape(*(2,) * n, -1).transpose(*axes, n).reshape(1, -1)

@@ -30,7 +30,7 @@ class Step:
     wires: tuple[int, ...]
     transfer: np.ndarray
 
-    def adjoint(self) -> "Step":
+    def adjoint(self) -> Step:
         return Step(self.wires, self.transfer.T)
 
     @cached_property
@@ -57,14 +57,14 @@ class Noise:
     idle: bool = False
 
     @staticmethod
-    def depolarizing(cnot_error: float) -> "Noise":
+    def depolarizing(cnot_error: float) -> Noise:
         """(1 - p) rho + p I/4 on the pair after each CNOT, and nothing else."""
         return Noise(checks.number("cnot_error", cnot_error, 0, 1))
 
     @staticmethod
     def from_backend(
         backend: Any, qubits: Sequence[int], storage_time: float = 0.0, *, idle: bool = False
-    ) -> "Noise":
+    ) -> Noise:
         """The noise of Aer's `NoiseModel.from_backend`, with logical qubit i on `qubits[i]`.
 
         Each native gate is followed by depolarising noise and then by relaxation for its duration,

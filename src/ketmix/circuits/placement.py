@@ -3,15 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ketmix.circuits import device
 from ketmix.core import checks
 
-Edges: TypeAlias = dict[tuple[int, int], float]
+type Edges = dict[tuple[int, int], float]
 """The cost of using each directed pair of physical qubits."""
-Graph: TypeAlias = dict[int, dict[int, float]]
-Cost: TypeAlias = Callable[[int, int], float]
+type Graph = dict[int, dict[int, float]]
+type Cost = Callable[[int, int], float]
 """The cost of holding a logical qubit on a physical one."""
 
 BEAM = 2000

@@ -69,8 +69,8 @@ class Circuits(Result):
     'OPENQASM 3.0;'
     """
 
-    encoder: "QuantumCircuit"
-    decoder: "QuantumCircuit"
+    encoder: QuantumCircuit
+    decoder: QuantumCircuit
     runs: tuple[Run, ...]
     compression: Compression
     optimum: float
@@ -90,7 +90,7 @@ class Circuits(Result):
         """Under `cnot_error` or the `backend`. `noise.round_trip.stderr` is its sampling error."""
         return None if self.noise is None else self.noise.round_trip.value
 
-    def on_device(self) -> "QuantumCircuit":
+    def on_device(self) -> QuantumCircuit:
         """The round trip whose noise was modelled, on the back end's own qubits and gates."""
         if self.noise is None or self.noise.model.backend is None:
             raise ValueError("these circuits were made for no device; give to_circuits a backend")
@@ -113,7 +113,7 @@ class Circuits(Result):
         """The circuits' average fidelity on other states."""
         return self.compression.score(source, targets)
 
-    def round_trip(self) -> "QuantumCircuit":
+    def round_trip(self) -> QuantumCircuit:
         """One circuit that encodes, resets every qubit but the latent ones, and decodes."""
         from qiskit import QuantumCircuit
 

@@ -20,7 +20,6 @@ Two errors are four allowances added in quadrature:
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -33,7 +32,7 @@ from ketmix.core.ensemble import Ensemble
 from ketmix.core.linalg import ginibre, normalize
 from ketmix.core.states import ROUNDING
 
-Fit: TypeAlias = Callable[[Ensemble], Sequence[Channel]]
+type Fit = Callable[[Ensemble], Sequence[Channel]]
 """From states to an encoder and decoder, with no knowledge of any other states."""
 
 ERRORS, MISS = 2, 0.1

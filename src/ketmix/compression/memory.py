@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from ketmix.core.fields import Fields
 from ketmix.core.linalg import dagger
 from ketmix.sources.noise import named
 
-NoiseLike: TypeAlias = str | Channel | Sequence[str | Channel]
+type NoiseLike = str | Channel | Sequence[str | Channel]
 """A channel or a name, for each latent qubit or for them all, or a list with one for each."""
-Action: TypeAlias = Callable[[Array], Array]
+type Action = Callable[[Array], Array]
 """A linear map on a stack of matrices."""
 
 MAX_OUTPUT = 1024

@@ -12,7 +12,6 @@ with G its gradient with respect to the conjugate of either isometry X, it equal
 """
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -22,10 +21,10 @@ from ketmix.core.channel import Channel
 from ketmix.core.ensemble import Term, moment_matrix
 from ketmix.core.linalg import dagger
 
-Blocks: TypeAlias = tuple[tuple[int, int], ...]
+type Blocks = tuple[tuple[int, int], ...]
 """(operators, height) for each block. Those less than m high reach only the first latent states."""
 
-Gradients: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+type Gradients = Callable[[Array, Array], tuple[Array, Array]]
 """(encoder, decoder) to the fidelity's gradient for each."""
 
 CHUNK = 2**20

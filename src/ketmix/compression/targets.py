@@ -20,7 +20,7 @@ class Targeted(Ensemble, kind="ensemble with targets"):
         pairs.weights, pairs.reading, pairs.targets = states.weights, states.reading, targets
         return pairs
 
-    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Targeted":
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Targeted:
         return Targeted.of(super().__getitem__(index), np.atleast_2d(self.targets[index]))
 
     def __repr__(self) -> str:

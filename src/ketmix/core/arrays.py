@@ -11,14 +11,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import array_api_compat
 import numpy as np
 
 from ketmix.core import checks
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of any supported library."""
 LEAST_CUPY = 14
 """The first CuPy whose arrays have `mT`."""

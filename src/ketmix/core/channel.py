@@ -68,7 +68,7 @@ class Channel(Recordable, kind="channel"):
         )
 
     @staticmethod
-    def from_choi(choi: MatrixLike, input_dim: int) -> "Channel":
+    def from_choi(choi: MatrixLike, input_dim: int) -> Channel:
         """The channel with Choi matrix sum_ij |i><j| (x) channel(|i><j|)."""
         matrix = checks.finite_array("choi", plain(choi))
         d = checks.integer("input_dim", input_dim, 1)
@@ -78,7 +78,7 @@ class Channel(Recordable, kind="channel"):
         return Channel(rows.reshape(len(rows), d, -1).mT)
 
     @staticmethod
-    def from_stinespring(isometry: MatrixLike, output_dim: int) -> "Channel":
+    def from_stinespring(isometry: MatrixLike, output_dim: int) -> Channel:
         """The channel that applies `isometry` and discards the second Kronecker factor."""
         matrix = checks.finite_array("isometry", plain(isometry))
         d = checks.integer("output_dim", output_dim, 1)
@@ -161,7 +161,7 @@ class Channel(Recordable, kind="channel"):
         rows = [np.pad(part, ((0, 0), (0, output_dim - part.shape[1]))) for part in rows]
         return FactoredState(rows[0] if len(rows) == 1 else np.concatenate(rows))
 
-    def __matmul__(self, first: "Channel") -> "Channel":
+    def __matmul__(self, first: Channel) -> Channel:
         if first.shape[1] != self.shape[2]:
             raise ValueError(f"cannot apply {self!r} after {first!r}: the dimensions differ")
         size = self.shape[1] * first.shape[2]
@@ -192,7 +192,7 @@ class Channel(Recordable, kind="channel"):
         columns = complete(self.stinespring(size // output_dim), size)
         return columns.reshape(size, ancilla_dim, input_dim).mT.reshape(size, size)
 
-    def minimal(self, tolerance: float = 0.0) -> "Channel":
+    def minimal(self, tolerance: float = 0.0) -> Channel:
         """The channel with as few Kraus operators as its rank, largest first.
 
         Operators whose squared norm is below `tolerance` are dropped as well.

@@ -5,14 +5,14 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ketmix.core.memory import free_memory
 
-Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
-Progress: TypeAlias = Callable[[str], None] | None
+type Seed = "int | np.random.Generator | np.random.SeedSequence | None"
+type Progress = Callable[[str], None] | None
 """Called now and then, during a long run, with one line on how far it has come."""
 
 

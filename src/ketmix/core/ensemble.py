@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,7 +77,7 @@ class Source(ABC):
         checks.memory("the average state", 16 * self.dim**2)
         return gram(self.root)
 
-    def sample(self, size: int, rng: Seed = None) -> "Ensemble":
+    def sample(self, size: int, rng: Seed = None) -> Ensemble:
         """`size` independent draws."""
         size = checks.integer("size", size, 1)
         checks.memory(f"{size} states", 48 * size * self.dim ** (1 if self.pure else 2))
@@ -119,7 +119,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
     def __len__(self) -> int:
         return len(self.states)
 
-    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> "Ensemble":
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Ensemble:
         """The states at a slice, mask or list of indices, with their weights rescaled."""
         chosen = np.atleast_1d(np.arange(len(self))[index])
         if not chosen.size:
@@ -191,7 +191,7 @@ class Ensemble(Source, Recordable, kind="ensemble"):
         return ensemble
 
 
-SourceLike: TypeAlias = Source | StateLike | Sequence[StateLike]
+type SourceLike = Source | StateLike | Sequence[StateLike]
 """A `Source`, or (N, d) kets or (N, d, d) density matrices of equal weight."""
 
 

@@ -6,15 +6,14 @@ Every check takes time linear in the size of the record, so that a large result 
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ketmix.core import checks
 from ketmix.core.linalg import dagger, ginibre
 
-Part = TypeVar("Part")
-Shape: TypeAlias = Sequence[int | None] | None
+type Shape = Sequence[int | None] | None
 """An array's lengths, with None for any above zero; or None for any shape."""
 
 SLACK = 1e-8
@@ -38,11 +37,11 @@ class Fields:
         self.require(name in self.values, f"{name} is missing")
         return f"in the {self.kind}, {name}", self.values[name]
 
-    def optional(self, name: str, take: Callable[..., Part], *limits: Any) -> Part | None:
+    def optional[Part](self, name: str, take: Callable[..., Part], *limits: Any) -> Part | None:
         """None if that is the value, and otherwise `take(name, *limits)`."""
         return None if self._get(name)[1] is None else take(name, *limits)
 
-    def each(self, name: str, take: Callable[..., Part], *limits: Any) -> tuple[Part, ...]:
+    def each[Part](self, name: str, take: Callable[..., Part], *limits: Any) -> tuple[Part, ...]:
         """A list, with each item taken by a method such as `Fields.array`."""
         items = {f"{name}[{index}]": item for index, item in enumerate(self.part(name, tuple))}
         return tuple(take(Fields(self.kind, items), key, *limits) for key in items)

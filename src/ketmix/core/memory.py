@@ -32,7 +32,7 @@ def _free_in_cgroups() -> Iterator[int]:
         limit_file, use_file, prefix = CGROUP_FILES[kind]
         try:
             limit, use = (int((folder / name).read_text()) for name in (limit_file, use_file))
-        except (OSError, ValueError):  # No controller at this level, or a limit of "max".
+        except OSError, ValueError:  # No controller at this level, or a limit of "max".
             continue
         stats = {name: int(size) for name, size in map(str.split, _lines(folder / "memory.stat"))}
         # Version 1 also tells of ancestors that a container cannot see.

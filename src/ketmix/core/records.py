@@ -12,13 +12,13 @@ The kind and the fields' names are the saved format. Classes and attributes may 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
 from ketmix.core.fields import Fields
 
-Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
+type Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 """One version's fields to the next's.
 
 A part is still a `Record` here. A step may take one apart or make a new one, which then goes

@@ -69,7 +69,7 @@ class Summary(Printable, Recordable, kind="summary", version=2, upgrades=[_add_q
 
     def after(
         self, rows: list[tuple[str, str]], notes: Sequence[str] = (), **figures: Any
-    ) -> "Summary":
+    ) -> Summary:
         """With these rows and figures first, and these notes last."""
         return replace(
             self,

@@ -1,7 +1,7 @@
 """Turn what users call a state into checked, exactly normalised arrays."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,9 +62,9 @@ class FactoredState:
         return f"FactoredState(dimension {self.shape[0]}, {len(self.factors)} factors)"
 
 
-StateLike: TypeAlias = ArrayLike | Quantum | FactoredState
+type StateLike = ArrayLike | Quantum | FactoredState
 """A (d,) ket, a (d, d) density matrix, or a Qiskit circuit that prepares a ket from |0...0>."""
-MatrixLike: TypeAlias = ArrayLike | Quantum
+type MatrixLike = ArrayLike | Quantum
 """An operator, or a stack of them."""
 
 

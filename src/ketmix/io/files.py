@@ -8,13 +8,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from ketmix.core import checks
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 ARRAY_SUFFIXES = (".npy", ".npz")
 _FOREIGN = {
     ".mat": "a MATLAB file",

@@ -57,7 +57,7 @@ class Store:
             checksum = stored.pop("checksum")
             point = Point(**stored)
             return point if point.key == key and checksum == self._checksum(point) else None
-        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        except OSError, ValueError, TypeError, KeyError, AttributeError:
             return None
 
     def _checksum(self, point: Point) -> str:

@@ -83,7 +83,7 @@ def run_tasks(
                     elif delay and delay != said:
                         warnings.warn(delay, stacklevel=3)
                     said = delay
-            except (_SchedulerLostError, CancelledError):
+            except _SchedulerLostError, CancelledError:
                 lost = (
                     f"the Dask scheduler at {scheduler} was lost or restarted; finished points "
                     "are kept, so run again to resume"
@@ -111,7 +111,7 @@ def _work(key: str, task: Task, code: str) -> Outcome:
     return Outcome(Point(key, figures, seconds, quotable=summary.quotable), result, summary)
 
 
-def _completions(pool: "_Processes | _Cluster", tasks: dict[str, Task]) -> Iterator[Outcome | None]:
+def _completions(pool: _Processes | _Cluster, tasks: dict[str, Task]) -> Iterator[Outcome | None]:
     """Points as they finish, and None after each `QUIET_SECONDS` without one.
 
     Those that ran when a worker died run again alone, to blame one.

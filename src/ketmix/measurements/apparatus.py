@@ -138,14 +138,17 @@ class Apparatus(Recordable, kind="apparatus", version=2, upgrades=[_with_nothing
         """The (settings, outcomes, d, d) effects on the whole system, without misreadings."""
         size = len(settings) * math.prod(self.sizes) * math.prod(self.dims) ** 2
         checks.memory("these settings", 64 * size)
-        return reduce(kron_each, map(np.ndarray.__getitem__, self.effects, settings.T))
+        return reduce(kron_each, map(np.ndarray.__getitem__, self.effects, settings.T, strict=True))
 
     def folded(self) -> Self:
         """With the misreadings multiplied into the effects, which needs them to be site by site."""
         if (matrices := self.misreadings) is None:
             return self
         first = len(self.effects) - len(matrices)
-        effects = (*self.effects[:first], *map(misread, matrices, self.effects[first:]))
+        effects = (
+            *self.effects[:first],
+            *map(misread, matrices, self.effects[first:], strict=True),
+        )
         return replace(self, effects=effects, confusion=None, tallies=None, plates=None)
 
     def misreading(self, confusion: np.ndarray, tallies: np.ndarray | None = None) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from ketmix.measurements.limits import check_sites
 from ketmix.measurements.qiskit import samples
 from ketmix.measurements.tally import Tally
 
-Row: TypeAlias = Mapping[str, float] | ArrayLike
+type Row = Mapping[str, float] | ArrayLike
 """One setting's counts: by outcome, or all of them in order."""
 
 

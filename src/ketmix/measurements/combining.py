@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ketmix.measurements.plates import Plates
 from ketmix.measurements.qiskit.readout import SITE_QUBITS
 from ketmix.measurements.tally import Tally, distinct_rows
 
-Run: TypeAlias = tuple[Tally, Apparatus]
+type Run = tuple[Tally, Apparatus]
 SAME = 1e-3
 """The p-value down to which two runs, or two readout calibrations, are taken to agree."""
 TESTED = 2.0

@@ -123,7 +123,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         run = int(np.count_nonzero(tally.shots if tally.exposure is None else tally.exposure))
         return f"{self.total:,.0f} {model} counts in {run} setting{'s' * (run != 1)}, {system}"
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         """Two runs on the same state, in any bases. Poisson runs keep a rate each.
 
         >>> km.Counts.from_pauli({"Z": [9, 1]}) + km.Counts.from_pauli({"Z": [8, 2], "X": [5, 5]})
@@ -134,11 +134,11 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         tally, apparatus = combining.added(*((c.tally, c.apparatus) for c in (self, other)))
         return Counts(tally, apparatus, combining.readings(self.reading, other.reading))
 
-    def __radd__(self, zero: int) -> "Counts":
+    def __radd__(self, zero: int) -> Counts:
         """So that `sum` adds runs."""
         return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
-    def marginal(self, sites: int | Sequence[int]) -> "Counts":
+    def marginal(self, sites: int | Sequence[int]) -> Counts:
         """The counts of these sites, in this order, with the others' outcomes summed over.
 
         >>> km.Counts.from_pauli({"XZ": [4, 1, 2, 3], "YZ": [5, 0, 5, 0]}).marginal([1]).counts
@@ -149,7 +149,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         return Counts(tally, apparatus, combining.reading_of(self.reading, kept))
 
     @staticmethod
-    def from_pauli(table: Mapping[str, Row]) -> "Counts":
+    def from_pauli(table: Mapping[str, Row]) -> Counts:
         """From {"XZ": {"00": 480, "11": 520}, ...}. Outcome 0 is the +1 eigenstate.
 
         I marks a qubit that was not measured. Its bit is summed over, or may be left out.
@@ -162,7 +162,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
     @staticmethod
     def from_bases(
         table: Mapping[str, Row] | Mapping[tuple[str, ...], Row], bases: Mapping[str, MatrixLike]
-    ) -> "Counts":
+    ) -> Counts:
         """From product measurements on qubits or qudits.
 
         `bases` names the single-site measurements: (d, d) unitaries whose columns are the outcomes,
@@ -184,7 +184,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         *,
         bases: Mapping[str, MatrixLike] | None = None,
         lossy: bool | None = None,
-    ) -> "Counts":
+    ) -> Counts:
         """A process's counts: for each preparation, a table as `from_pauli` takes it.
 
         A preparation has one of 0 1 + - r l for each site, with r = |0> + i|1>, or names in
@@ -204,7 +204,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
     @staticmethod
     def from_povms(
         povms: Sequence[MatrixLike], counts: Sequence[Row], dims: Sequence[int] | None = None
-    ) -> "Counts":
+    ) -> Counts:
         """From any measurements: `counts[s][x]` is how often `povms[s]` gave outcome x.
 
         Each is (outcomes, d, d) elements, or a unitary whose columns are the outcomes.
@@ -237,7 +237,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         prepared: Sequence[str] | None = None,
         states: Mapping[str, StateLike] | None = None,
         lossy: bool = True,
-    ) -> "Counts":
+    ) -> Counts:
         """From Poisson counts with an unknown rate, one for each projector.
 
         A projector is a label of the letters H, V, D, A, R and L, a ket, or a positive matrix of
@@ -283,7 +283,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         condition: str | None = None,
         *,
         circuits: Sequence[object] | None = None,
-    ) -> "Counts":
+    ) -> Counts:
         """From a qiskit-experiments tomography of a state or a process: its data, or `.data()`.
 
         The estimate then compares directly with Qiskit's `DensityMatrix`: site 0 is Qiskit's
@@ -316,7 +316,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         return counts if run.confusion is None else counts.with_readout_error(run.confusion)
 
     @staticmethod
-    def from_shadows(bits: ArrayLike | object, recipes: ArrayLike | None = None) -> "Counts":
+    def from_shadows(bits: ArrayLike | object, recipes: ArrayLike | None = None) -> Counts:
         """From PennyLane's `classical_shadow`: (shots, n) bits and recipes, or a `ClassicalShadow`.
 
         >>> km.Counts.from_shadows([[0, 1], [1, 1]], [[0, 2], [1, 2]])
@@ -327,7 +327,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         tally = Tally(settings, np.arange(len(settings)), outcomes, np.ones(len(settings)))
         return Counts(tally.merged(), Apparatus.of([site] * settings.shape[1]))
 
-    def with_readout_error(self, confusion: ArrayLike | object) -> "Counts":
+    def with_readout_error(self, confusion: ArrayLike | object) -> Counts:
         """The same counts, with misreadings in the likelihood, taken as exactly known.
 
         Entry [x, y] of a confusion matrix is the probability of reading x when the outcome was y.
@@ -343,7 +343,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         checked = checks.nonnegative_array("confusion", matrices)
         return replace(self, apparatus=self.apparatus.misreading(checked))
 
-    def with_readout_calibration(self, tallies: ArrayLike) -> "Counts":
+    def with_readout_calibration(self, tallies: ArrayLike) -> Counts:
         """As `with_readout_error`, but entry [x, y] counts how often x was read after preparing y.
 
         The calibration's own shot noise then enters every interval. One matrix for several sites
@@ -364,9 +364,7 @@ class Counts(Recordable, kind="counts", version=2, upgrades=[_from_a_grid]):
         stack = counts.reshape(-1, *counts.shape[-2:])
         return replace(self, apparatus=self.apparatus.misreading(counts / shots, stack))
 
-    def with_preparation_error(
-        self, error: float | Channel | Sequence[float | Channel]
-    ) -> "Counts":
+    def with_preparation_error(self, error: float | Channel | Sequence[float | Channel]) -> Counts:
         """A process's counts, with errors of the preparations in the likelihood, as exactly known.
 
         A number is the probability that a site starts in the wrong state, and so is prepared in the

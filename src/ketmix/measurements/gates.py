@@ -3,7 +3,7 @@
 import math
 import re
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ GATES = {
 }
 """Controls are on the left, which is Qiskit's highest qubit."""
 GATE_NAMES = f"identity, {', '.join(GATES)}, or a rotation in degrees such as rx:90 or rzz:45"
-GateLike: TypeAlias = MatrixLike | Channel | str
+type GateLike = MatrixLike | Channel | str
 _ROTATION = re.compile(r"r([ixyz]{1,4}):(-?\d+\.?\d*)")
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,9 @@ TARGET_NAMES = ("ghz", "w", *BELL)
 PAULI_TEXT = set("IXYZeE0123456789+-*/(),. \N{MINUS SIGN}")
 LINEAR = set("HVDA")
 """The polarisations that need no convention."""
-TargetLike: TypeAlias = StateLike | str | Sequence[str] | Mapping[str, float]
+type TargetLike = StateLike | str | Sequence[str] | Mapping[str, float]
 """A state; one of `TARGET_NAMES`; stabilisers, such as "XX, -YY"; or its own Pauli sum."""
-ObservableLike: TypeAlias = MatrixLike | str | Mapping[str, float]
+type ObservableLike = MatrixLike | str | Mapping[str, float]
 """A Hermitian matrix or circuit, or a Pauli sum such as "XX - 0.5 ZI"."""
 
 

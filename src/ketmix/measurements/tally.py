@@ -59,7 +59,7 @@ class Tally(Recordable, kind="tally", version=2, upgrades=[_as_one_run]):
         """Each setting's total count."""
         return np.bincount(self.rows, self.counts, len(self.settings))
 
-    def merged(self) -> "Tally":
+    def merged(self) -> Tally:
         """With a single run's equal settings as one, in the order of their first appearance."""
         first, where = distinct_rows(self.settings)
         if len(first) == len(where):

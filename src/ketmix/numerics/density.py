@@ -10,13 +10,13 @@ L couples the blocks, as a likelihood does. P_b is a block's own prior and Jacob
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from ketmix.core.arrays import Array, namespace
 
-Finish: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+type Finish = Callable[[Array, Array], tuple[Array, Array]]
 """From the energy so far and dL/dq, to that energy plus P and the gradient of L + P for x."""
-Coupling: TypeAlias = Callable[[Sequence[Array], bool], tuple[Array, Sequence[Array]]]
+type Coupling = Callable[[Sequence[Array], bool], tuple[Array, Sequence[Array]]]
 """From the quantities, and whether the value is wanted, to L and each dL/dq."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ketmix.jobs.points import Point
 from ketmix.jobs.tasks import Task
 from ketmix.plot.canvas import Plot
 
-Rows: TypeAlias = list[dict[str, Any]]
-Finished: TypeAlias = dict[Any, tuple[Any, Point]]
+type Rows = list[dict[str, Any]]
+type Finished = dict[Any, tuple[Any, Point]]
 """Each task's result and point, under the task's label."""
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ GROUP = 50
 """Outcomes whose probabilities are multiplied before a logarithm is taken."""
 OUTCOMES_AT_ONCE = 1024
 """The most distinct effects in a `Record`, which bounds the memory of an update."""
-MeasurementLike: TypeAlias = (
+type MeasurementLike = (
     str | MatrixLike | Sequence[MatrixLike] | PrettyGoodMeasurement | BestMeasurement
 )
 """One of `NAMES`, (count, d, d) unitaries whose columns are bases, or POVM elements."""

@@ -99,7 +99,7 @@ class Study(Result, Recordable, kind="study"):
         }
 
     @classmethod
-    def compare(cls, studies: Sequence["Study"]) -> Summary:
+    def compare(cls, studies: Sequence[Study]) -> Summary:
         most = max(study.shots for study in studies)
         best, *others = sorted((s for s in studies if s.shots == most), key=lambda s: -s.mean)
         sentence = best.headline()

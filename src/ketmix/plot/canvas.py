@@ -1,7 +1,7 @@
 """Make and save plots. Matplotlib is imported only when one is drawn."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from ketmix.core import checks
 from ketmix.core.version import __version__
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Plot
 else:
     Plot = Any
-Axes: TypeAlias = Any
+type Axes = Any
 SUFFIXES = (".png", ".svg", ".pdf", ".eps", ".jpg")
 DPI = 150
 """Sharp on a screen. For print, SVG, PDF and EPS have no pixels."""

@@ -26,7 +26,7 @@ LISTED = 40
 """A summary prints this many observables, and its JSON has them all."""
 
 
-def shadow(counts: Counts) -> "Shadow":
+def shadow(counts: Counts) -> Shadow:
     """Figures of up to 1,000 qubits from shots in product bases, with no dense state.
 
     The settings may be random Pauli bases, random axes, or any that hold what is asked for.
@@ -70,7 +70,7 @@ class Shadow(Result, Recordable, kind="shadow"):
     def dims(self) -> tuple[int, ...]:
         return self.counts.dims
 
-    def reduced(self, sites: int | Sequence[int]) -> "Shadow":
+    def reduced(self, sites: int | Sequence[int]) -> Shadow:
         """The shadow of these sites, in this order."""
         return replace(self, counts=self.counts.marginal(sites))
 

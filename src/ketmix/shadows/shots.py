@@ -86,7 +86,7 @@ class Shots:
         return found
 
     @cached_property
-    def drawn(self) -> "Shots":
+    def drawn(self) -> Shots:
         """Without the few settings that were plainly chosen: by their shots, or their axes' kind.
 
         One of those would bias a mean over random settings. The rule treats all random settings
@@ -98,7 +98,7 @@ class Shots:
         common = np.where(oblique, oblique.sum(), (~oblique).sum()) >= LEAST_RANDOM
         return self.only(common & (shots <= HEAVY * np.sort(shots)[-LEAST_RANDOM]))
 
-    def only(self, settings: np.ndarray) -> "Shots":
+    def only(self, settings: np.ndarray) -> Shots:
         """Those in a mask of the settings; or all, if it has no shots."""
         tally = self.tally
         if settings.all() or not tally.shots[settings].any():
@@ -154,7 +154,7 @@ class Shots:
         rows = self.tally.rows
         starts = np.arange(0, len(rows), size)
         starts = np.unique(np.searchsorted(rows, rows[starts])) if self.scattered else starts
-        return map(slice, starts, [*starts[1:], len(rows)])
+        return map(slice, starts, [*starts[1:], len(rows)], strict=True)
 
     def signed(self, entries: slice | np.ndarray) -> np.ndarray:
         """The (sites, entries) (s - b) / a."""
@@ -182,7 +182,7 @@ class Shots:
         return (slopes**2 * flips * (1 - flips) / shots).sum(axis=(-2, -1))
 
     def calibration_variance_of(
-        self, figure: Callable[["Shots"], float], sites: Sequence[int]
+        self, figure: Callable[[Shots], float], sites: Sequence[int]
     ) -> float:
         """That of a figure which is linear or quadratic in each site's values."""
         if self.tallies is None:

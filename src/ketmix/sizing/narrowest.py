@@ -32,7 +32,7 @@ def _achieved_and_bounds(record: Fields, shape: list[int]) -> tuple[np.ndarray, 
     return achieved, bounds
 
 
-def _search_figures(result: "Narrowest | Smallest", achieved: np.ndarray) -> dict[str, Any]:
+def _search_figures(result: Narrowest | Smallest, achieved: np.ndarray) -> dict[str, Any]:
     tables = {"achieved": achieved, "bounds": result.bounds, "verdicts": result.verdicts}
     return {"proved": result.proved} | {name: table.tolist() for name, table in tables.items()}
 

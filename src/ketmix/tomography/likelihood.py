@@ -51,7 +51,7 @@ class Likelihood:
         self._frame = device.put(self.frame.astype(dtype))
 
     @cached_property
-    def rough(self) -> "Likelihood":
+    def rough(self) -> Likelihood:
         """This likelihood in single precision, where that is faster and fit to steer by."""
         if self.data.dim < 16 or self.data.counts.max() > 1e5:
             return self

@@ -35,7 +35,7 @@ def _array(
         " & ".join(["", *columns]) + r" \\ \hline",
     ]
     for label, values, errors in zip(rows, mean, std, strict=True):
-        lines.append(" & ".join([label, *map(_concise, values, errors)]) + r" \\")
+        lines.append(" & ".join([label, *map(_concise, values, errors, strict=True)]) + r" \\")
     return "\n".join([*lines, r"\end{array} \]", ""])
 
 

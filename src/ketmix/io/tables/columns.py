@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import zip_longest
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from ketmix.io.tables.headings import Unit, find_unit, read_heading, unit_as
 from ketmix.io.tables.numbers import Marks, complex_number, is_numeric
 from ketmix.io.tables.outcomes import is_label
 
-T = TypeVar("T")
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T_].*)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
 _WITH_UNIT = re.compile(r"(.*\d)\s*([^\d\s.,]+|1?/\w+)")
@@ -43,7 +42,7 @@ NUMBERED_ROWS = 6
 class Column:
     """role: what it holds, or "" if that is unknown. `told` is whether the user said so."""
 
-    def __init__(self, name: str, index: int, cells: Sequence[str], owner: "Columns") -> None:
+    def __init__(self, name: str, index: int, cells: Sequence[str], owner: Columns) -> None:
         self.name, self.untitled = name or f"column {index + 1}", not name
         self.cells, self._owner = cells, owner
         heading = read_heading(name)
@@ -65,7 +64,7 @@ class Column:
         """Whether there are filled cells, and they all pass."""
         return any(self.values) and all(map(test, filter(None, self.values)))
 
-    def parse(self, function: Callable[[str], T]) -> list[T]:
+    def parse[T](self, function: Callable[[str], T]) -> list[T]:
         """`function` of each of `values`. An error names the line and the column."""
         found = []
         for value in self.values:
@@ -90,7 +89,7 @@ class Column:
         with reading(self._owner.path, self._owner.lines[row]):
             raise kind(f"in the column {self.name!r}, {cause}")
 
-    def amounts(self, peers: Iterable["Column"] = ()) -> np.ndarray:
+    def amounts(self, peers: Iterable[Column] = ()) -> np.ndarray:
         """Each row's number in the base unit. `peers` also show how its numbers are written."""
         if "db" in self.name.lower().replace("dbm", "db").replace("(", " ").strip(")").split():
             self.refuse(0, "the values are in decibels; convert them to a linear scale")

@@ -13,7 +13,6 @@ overlaps with its eigenvectors. Then, up to what does not depend on t,
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +25,7 @@ SPREADS = np.geomspace(1e-4, 1, 61)
 """The values of tau that are tried, as shares of a family's largest."""
 STARTS, SWEEPS = 3, 5
 
-Variances: TypeAlias = dict[int, float]
+type Variances = dict[int, float]
 """The t of each family that is in the model, by its index."""
 
 

@@ -223,7 +223,7 @@ class _Trial:
             if family.name == families.RUNS:
                 texts[name] = "fitted"
             elif 0 < len(family.labels) <= LISTED or family.design is None:
-                listed = zip(family.labels, map(plus_minus, value, error), strict=True)
+                listed = zip(family.labels, map(plus_minus, value, error, strict=True), strict=True)
                 texts[name] = ", ".join(map(" ".join, listed)) + " degrees" * (
                     family.design is None
                 )

@@ -77,7 +77,7 @@ class Estimate:
         """One minus the confidence that the figure is above `value`."""
         return float(np.average(self.allowed_samples <= value, weights=self.weights))
 
-    def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> "Estimate":
+    def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> Estimate:
         """A function of the figure that never falls."""
         limits, core = (rising(np.array(pair, float)) for pair in (self.limits, self._core))
         return Estimate(rising(self._moved), self.weights, tuple(limits), self.fixed, tuple(core))
@@ -91,17 +91,17 @@ class Estimate:
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         return np.quantile(self._moved, levels, method="inverted_cdf", weights=self.weights)
 
-    def up_to(self, high: "Estimate") -> "Estimate":
+    def up_to(self, high: Estimate) -> Estimate:
         """A figure that is only known to lie between this bound and another."""
         levels = (np.arange(SAMPLES) + 0.5) / SAMPLES
         samples = np.sort(joined(self._quantiles(levels), high._quantiles(levels)))
         return Estimate(samples, fixed=False, core=(self._core[0], high._core[1]))
 
-    def __neg__(self) -> "Estimate":
+    def __neg__(self) -> Estimate:
         (least, most), core = self.limits, self.core and (-self.core[1], -self.core[0])
         return Estimate(-self.samples, self.weights, (-most, -least), self.fixed, core)
 
-    def __sub__(self, other: "Estimate | float") -> "Estimate":
+    def __sub__(self, other: Estimate | float) -> Estimate:
         """Each end's distances from its cores add in quadrature, and the cores themselves add.
 
         That is the method of Zou and Donner (Statistics in Medicine 27, 1693), with a core for
