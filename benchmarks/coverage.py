@@ -24,7 +24,7 @@ CALIBRATION_SHOTS = 500
 
 
 def measured(rng, rho, shots, design):
-    """Counts in all Pauli settings, in some of them, or in all with calibrated readout error."""
+    """Counts in all Pauli settings, in some, in those with no Y, or in all with readout error."""
     n = len(rho).bit_length() - 1
     if design == "mitigated":
         flips = rng.uniform(0.005, 0.08, (n, 2))
@@ -39,6 +39,8 @@ def measured(rng, rho, shots, design):
     if design == "incomplete":
         kept = rng.permutation(list(table))[: rng.integers(1, len(table))]
         table = {str(setting): table[setting] for setting in kept}
+    if design == "no-y":
+        table = {setting: row for setting, row in table.items() if "Y" not in setting}
     return km.Counts.from_pauli(table)
 
 
@@ -147,7 +149,7 @@ def main():
     parser.add_argument("--shots", type=int, nargs="+", default=[20, 500, 10_000])
     parser.add_argument("--trials", type=int, default=10)
     parser.add_argument(
-        "--design", choices=["complete", "incomplete", "mitigated"], default="complete"
+        "--design", choices=["complete", "incomplete", "no-y", "mitigated"], default="complete"
     )
     parser.add_argument("--set-aside", action="store_true", help="the second half of the families")
     parser.add_argument("--no-sampler", action="store_true", help="leave out the matrix elements")

@@ -1,12 +1,14 @@
 """Planned runs, adapted runs, a flawed apparatus, and the figures for a paper.
 
-Name the parts to run, of: shares adapted flaws figures laboratories.
+Name the parts to run, of: shares adapted flaws plates figures laboratories.
 """
 
 import argparse
 import itertools
+import tempfile
 from collections import defaultdict
 from functools import partial, reduce
+from pathlib import Path
 
 import families
 import generator
@@ -133,6 +135,26 @@ def flawed(flaw, source, seed):
     ]
 
 
+def least_spreads(source, seed):
+    """The Cramer-Rao bound for `flawed`: ideal, and with free drift, efficiencies, or both."""
+    ket, rho = families.make(np.random.default_rng(seed), 2, source, "white 5%")
+    first, second = np.indices((6, 6)).reshape(2, -1)
+    kets = np.einsum("xa,xb->xab", KETS[first], KETS[second]).reshape(36, 4)
+    strings = np.array([np.kron(a, b) for a in families.PAULIS for b in families.PAULIS])
+    born, wanted = (
+        np.einsum("xa,pab,xb->xp", k.conj(), strings, k).real for k in (kets, ket[None])
+    )
+    state = np.einsum("pab,ba->p", strings, rho).real / 4
+    slope, chances = wanted[0] - np.eye(16)[0] * 4 * (wanted[0] @ state), born @ state
+    drift, detectors = np.eye(9)[first // 2 * 3 + second // 2, 1:], np.c_[first % 2, second % 2]
+    found = []
+    for more in [], [drift], [detectors], [drift, detectors]:
+        scores = np.hstack([born / chances[:, None], *more])
+        padded = np.pad(slope, (0, scores.shape[1] - 16))
+        found.append(padded @ np.linalg.solve(9000 * chances * scores.T @ scores, padded))
+    return np.sqrt(found)
+
+
 def flaws():
     kinds = "ideal drift efficiencies drift+efficiencies ramp ramp+efficiencies walk scatter"
     for source in "ghz", "random":
@@ -144,6 +166,43 @@ def flaws():
                 f"x{means[1] / ideal:.2f} (only widened: {means[2]:.4f}); "
                 f"fitted in {means[3]:.0%}; <ZI> covers {means[4]:.0%}"
             )
+        least = np.mean([least_spreads(source, seed) for seed in range(200)], axis=0)
+        print(f"{source:6} least spreads {least.round(4)}, x{(least / least[0]).round(2)}")
+
+
+def jones(degrees, retardance):
+    c, s = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turn = np.array([[c, -s], [s, c]])
+    return turn @ np.diag([1, np.exp(1j * np.radians(retardance))]) @ turn.T
+
+
+def faulty_plates(seed):
+    """36 projectors behind plates that are 1.5 degrees off, and 6 in retardance, as rms."""
+    rng = np.random.default_rng(seed)
+    ket, rho = families.make(rng, 2, "random", "white 5%")
+    errors = rng.normal([0, 0, 180, 90], [1.5, 1.5, 6, 6], (2, 4))
+    angles = [(0, 0), (45, 0), (22.5, 45), (-22.5, 45), (22.5, 0), (-22.5, 0)]
+    lines = ["hwp1,qwp1,hwp2,qwp2,counts"]
+    for pair in itertools.product(angles, repeat=2):
+        plates = zip(pair, errors, strict=True)
+        bra = np.kron(*[(jones(h + a, c) @ jones(q + b, d))[0] for (h, q), (a, b, c, d) in plates])
+        count = rng.poisson(5e4 * (bra @ rho @ bra.conj()).real)
+        lines.append(",".join(map(str, [*pair[0], *pair[1], count])))
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "plates.csv")).write_text("\n".join(lines))
+        found = unsampled(km.read_counts(path, plates="qwp-hwp"), None)
+    return [
+        holds(found.fidelity(ket), (ket.conj() @ rho @ ket).real),
+        holds(found.purity(), np.vdot(rho, rho).real),
+        holds(found.expectation("ZI"), np.diag(rho).real @ [1, 1, -1, -1]),
+        found.flaws is not None,
+        found.widening > 1,
+    ]
+
+
+def plates():
+    shares = each(faulty_plates, range(200)).mean(axis=0).round(3)
+    print(f"fidelity, purity and <ZI> cover {shares[:3]}; fitted, still widened {shares[3:]}")
 
 
 def truths(rho):

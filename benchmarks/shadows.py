@@ -89,7 +89,7 @@ def covered(settings, shots, flips, seed):
 def coverage():
     print("pairs, weight four, an energy, and the purities of 1, 2 and 4 sites")
     for settings, shots, flips in (10_000, 1, 0), (300, 100, 0), (300, 100, 0.02):
-        found = each(partial(covered, settings, shots, flips), range(400)).mean(axis=0)
+        found = each(partial(covered, settings, shots, flips), range(1000)).mean(axis=0)
         print(f"{settings} settings of {shots}, flips {flips}:", found.round(3))
 
 

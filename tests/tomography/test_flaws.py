@@ -138,18 +138,31 @@ def test_runs_whose_rates_only_positivity_limits(rng):
     assert fit.deviance < 5
 
 
-def test_faulty_plates_are_allowed_both_errors_and_leave_no_misfit(rng, tmp_path):
+def behind_plates(rng, path, errors):
+    """36 projectors. Each photon's `errors` are those of two angles and two retardances."""
     each = [(0, 0), (45, 0), (22.5, 45), (-22.5, 45), (22.5, 0), (-22.5, 0)]
-    errors, truth = [(1, -2, 187, 94), (-1.5, 1, 171, 87)], (RHO * np.diag([1, 1, -1, -1])).sum()
     lines = ["hwp1,qwp1,hwp2,qwp2,counts"]
     for pair in itertools.product(each, repeat=2):
-        plates = zip(pair, errors, strict=True)
-        bra = np.kron(*[(jones(h + a, c) @ jones(q + b, d))[0] for (h, q), (a, b, c, d) in plates])
-        count = rng.poisson(5e4 * (bra @ RHO @ bra.conj()).real)
+        bras = [
+            (jones(h + a, 180 + c) @ jones(q + b, 90 + d))[0]
+            for (h, q), (a, b, c, d) in zip(pair, errors, strict=True)
+        ]
+        count = rng.poisson(5e4 * (np.kron(*bras) @ RHO @ np.kron(*bras).conj()).real)
         lines.append(",".join(map(str, [*pair[0], *pair[1], count])))
-    (tmp_path / "plates.csv").write_text("\n".join(lines))
-    posterior = km.estimate(km.read_counts(tmp_path / "plates.csv", plates="qwp-hwp"), rng=0)
+    path.write_text("\n".join(lines))
+    return km.read_counts(path, plates="qwp-hwp")
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        [(1, -2, 7, 4), (-1.5, 1, -9, -3)],
+        [(2, -3, 0, 8), (-2, 3, 0, -8)],
+    ],
+)
+def test_faulty_plates_are_allowed_both_errors_and_leave_no_misfit(rng, tmp_path, errors):
+    posterior = km.estimate(behind_plates(rng, tmp_path / "plates.csv", errors), rng=0)
     assert set(posterior.flaws.found) == {"plate angles", "plate retardances"}
     assert posterior.widening == 1
     found = posterior.expectation("ZI")
-    assert abs(found.mean - truth.real) < 2 * found.std
+    assert abs(found.mean - np.diag(RHO).real @ [1, 1, -1, -1]) < 2 * found.std

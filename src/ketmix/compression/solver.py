@@ -15,7 +15,7 @@ With noise or targets s_m says nothing of the local optima, and 1 stands for 1 -
 
 The constants are heuristics, not derived, unless they say otherwise. They trade time for nearness
 to the optimum, and never enter a reported fidelity, which is measured on the final channels.
-benchmarks/compression.py and benchmarks/table2.py are where to see the effect of a change.
+benchmarks/compress.py and benchmarks/table2.py are where to see the effect of a change.
 """
 
 from dataclasses import dataclass, replace
