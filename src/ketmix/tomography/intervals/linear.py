@@ -27,8 +27,8 @@ HALF_COUNT = 0.5
 RIDGE = 0.01
 """Added to I, so that it has an inverse: an error ten times a state's size is no information."""
 MAX_ITERATIONS = 1000
-DENSE_UP_TO = 64
-"""Up to this d^2, inverting I is quicker than conjugate gradients."""
+DENSE_UP_TO, MOST_DENSE = 64, 256
+"""Up to this d^2, inverting I is quicker than conjugate gradients; and for many operators, this."""
 PROBES = 4
 """Random directions that test for unmeasured ones. They all miss one with a chance of 1e-4."""
 
@@ -71,26 +71,32 @@ class LinearModel:
         weighed = self.weigh(self.born(directions) * self.exposure)
         return self.allowed(self.born.adjoint(weighed * self.exposure))
 
+    def _is_dense(self, operators: int = 1) -> bool:
+        """Whether to invert I for so many operators. Each would take some tens of products."""
+        size = self.born.dim**2
+        pays = size <= DENSE_UP_TO or size <= min(8 * operators, MOST_DENSE)
+        return pays and size * len(self.signal) <= 2**20
+
     @cached_property
-    def _inverse(self) -> np.ndarray | None:
-        """(I + RIDGE)^-1 on packed matrices, where that is small."""
-        if (size := self.born.dim**2) > DENSE_UP_TO or size * len(self.signal) > 2**20:
-            return None
-        units = np.eye(size)
+    def _inverse(self) -> np.ndarray:
+        """(I + RIDGE)^-1 on packed matrices."""
+        units = np.eye(self.born.dim**2)
         values, vectors = np.linalg.eigh(pack(self.information(self.allowed(unpack(units)))))
         return (vectors / (values * (values > 1e-14 * values[-1]) + RIDGE)) @ vectors.T
 
     @property
     def redundancy(self) -> int:
         """At least how many counts would follow from the others, were there no noise."""
-        data, inverse = self.likelihood.data, self._inverse
-        rank = data.freedom if inverse is None else len(inverse) - 1 - RIDGE * np.trace(inverse)
+        data = self.likelihood.data
+        rank: float = data.freedom
+        if self._is_dense():
+            rank = len(self._inverse) - 1 - RIDGE * np.trace(self._inverse)
         return data.measured - round(rank)
 
     def solve(self, operators: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """(I + RIDGE)^-1 of each of (batch, d, d) `operators`, and whether that converged."""
         operators = self.allowed(operators)
-        if self._inverse is not None:
+        if self._is_dense(len(operators)):
             return self.allowed(unpack(pack(operators) @ self._inverse)), True
         from scipy.sparse.linalg import LinearOperator, cg
 
