@@ -83,7 +83,12 @@ def covered(settings, shots, flips, seed):
     sizes = rng.normal(size=len(letters[::4]))
     energy = shadow.energy(dict(zip(names(letters[::4]), sizes, strict=True)))
     found.append(holds(energy, sizes @ state.expectations(letters[::4])))
-    return found + [holds(shadow.purity(range(k)), state.purity(k)) for k in (1, 2, 4)]
+    for k in 1, 2, 4:
+        try:
+            found.append(holds(shadow.purity(range(k)), state.purity(k)))
+        except ValueError:  # About one draw in 10,000 fails the test of randomness.
+            found.append(False)
+    return found
 
 
 def coverage():
