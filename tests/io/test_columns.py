@@ -450,7 +450,7 @@ def shot_rows(rng):
 @pytest.mark.parametrize("heading", [None, "shot", "n", "shots", "index"])
 def test_a_row_for_each_shot(write, rng, heading):
     table, columns = shot_rows(rng)
-    for numbers in range(180), range(1, 181), *[[*range(20)] * 9] * (heading != "index"):
+    for numbers in range(180), np.arange(1.0, 181), *[[*range(20)] * 9] * (heading != "index"):
         counts = km.read_counts(write(({heading: numbers} if heading else {}) | columns))
         assert np.array_equal(counts.counts, km.Counts.from_pauli(table).counts)
         assert "each row is one shot" in counts.reading.conventions

@@ -17,6 +17,7 @@ LONGEST_WINDOW = 1e-4
 DIFFERENT_SCATTER, DIFFERENT_SHARE = 5, 0.1
 """Runs are of different states if their chi-square a cell, and the share of counts that are out of
 place, are both above these. Less than that is taken as drift."""
+_PLAIN = re.compile(r"[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def _numbers_rows(column: Column) -> bool:
     if (
         column.told
         or len(column.cells) < NUMBERED_ROWS
-        or not all(map(str.isdecimal, column.values))
+        or not all(map(_PLAIN.fullmatch, column.values))
     ):
         return False
     numbers = np.array(column.values, float)[column.codes]
