@@ -299,3 +299,11 @@ def test_the_far_end_is_not_trapped_at_a_pure_state_that_does_not_fit(seed):
     assert posterior.purity().interval(0.99)[1] > np.vdot(rho, rho).real
     assert posterior.entropy().interval(0.99)[0] < qi.entropy(rho)
     assert posterior.concurrence().interval(0.99)[1] > qi.concurrence(rho)
+
+
+def test_a_mixed_target_allows_for_few_hidden_eigenvalues(rng):
+    kets = ref.kraus(rng, 1, 64, 4)[0].T
+    rho = np.tensordot([0.955, 0.015, 0.015, 0.015], [ref.outer(ket) for ket in kets], 1)
+    target = 0.5 * ref.outer(kets[0]) + 0.5 * np.eye(64) / 64
+    lows = [posterior.fidelity(target).core[0] for posterior in runs(rng, rho, 500, 4)]
+    assert np.mean(lows) < qi.state_fidelity(rho, target) + 0.015

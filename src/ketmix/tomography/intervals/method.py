@@ -34,6 +34,8 @@ THOROUGH_UP_TO = 64
 SEARCHED_UP_TO = 4
 """Up to this dimension a function can bend, or have a cusp, within one error of the estimate, so
 its far end is also searched for. In larger ones the rough state's allowance is the greater."""
+FEWEST_ABOVE = 16
+"""Up to this dimension benchmarks/coverage.py shows no need for the fewest directions."""
 NEGLIGIBLE = 0.1
 """An unmeasured part that spans less than this many errors changes no interval visibly."""
 STRAIGHT = 1e-5
@@ -146,10 +148,16 @@ class Intervals:
         return self._found(ends)
 
     def fidelity(self, rows: np.ndarray) -> Estimate:
-        """With the state whose factors are `rows`: linear if it is pure, and otherwise concave."""
+        """With the state whose factors are `rows`: linear if it is pure, and otherwise concave.
+
+        It then follows the roots of the eigenvalues, so in many dimensions the number of those that
+        hide in the noise matters more than for any other figure.
+        """
         if len(rows) == 1:
             return self.linear(projectors(rows[0]))
-        return self.curved(partial(functions.fidelity, rows), -1)
+        return self.curved(
+            partial(functions.fidelity, rows), -1, fewest=rows.shape[1] > FEWEST_ABOVE
+        )
 
     def squared(self, project: Callable[[np.ndarray], np.ndarray]) -> Estimate:
         """The squared norm of an orthogonal projection of the state, such as the purity.
@@ -171,16 +179,19 @@ class Intervals:
     def purity(self) -> Estimate:
         return self.squared(lambda states: states)
 
-    def curved(self, tangents: Tangents, bend: int, search: bool = True) -> Estimate:
+    def curved(
+        self, tangents: Tangents, bend: int, search: bool = True, fewest: bool = False
+    ) -> Estimate:
         """A convex function, with `bend` = +1, or a concave one, with -1.
 
-        Without `search`, the far end of a small state's is not searched for.
+        Without `search`, the far end of a small state's is not searched for. `fewest` is for
+        `parts.roughened`.
         """
         tangents = self._part.lifted(tangents)
         if not self.model.invertible:
             return self._over_the_fits(tangents, bend)
         estimates, error = self._estimates
-        rough = parts.roughened(estimates.mean(axis=0), error)
+        rough = parts.roughened(estimates.mean(axis=0), error, fewest)
         values, gradients = tangents(np.concatenate([self._chosen, rough[None]]))
         # On the shots that chose it, the tangent is moved to the state that follows them closest.
         points, values = np.concatenate([self._chosen[:-1], rough[None]]), np.delete(values, -2)

@@ -73,15 +73,20 @@ def smoothed(estimates: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return _with_spectrum(vectors, np.add(*_shrunk(values, errors, errors / values.shape[1] ** 2)))
 
 
-def roughened(estimate: np.ndarray, error: float) -> np.ndarray:
+def roughened(estimate: np.ndarray, error: float, fewest: bool = False) -> np.ndarray:
     """As `smoothed`, but the weight in the noise is placed as close to the estimate as it can be.
 
     That is a projection onto a simplex (Smolin, Gambetta and Smith, arXiv:1106.5458), which
-    gathers the weight in a few directions, as the truth may have done unseen.
+    gathers the weight in a few directions, as the truth may have done unseen. For the `fewest`
+    directions, each is filled up to R / 2, below which an eigenvalue stays inside the semicircle.
     """
     values, vectors = np.linalg.eigh(estimate)
     (level,), (excess,) = _shrunk(values[None], np.array([error]), np.zeros(1))
     # The eigenvalue that shows as b + x is b + (x + sqrt(x^2 - R^2)) / 2.
     clear = np.where(excess > 0, (values + level + excess) / 2, 0)
-    clear[excess == 0] = onto_simplex(values[excess == 0][::-1], max(1 - clear.sum(), 0))[::-1]
+    hidden = onto_simplex(values[excess == 0][::-1], weight := max(1 - clear.sum(), 0))
+    if fewest:
+        filled = np.cumsum(hidden.clip(error / len(values) ** 0.5))
+        hidden = np.diff(filled.clip(max=weight), prepend=0)
+    clear[excess == 0] = hidden[::-1]
     return _with_spectrum(vectors, clear)
