@@ -330,8 +330,9 @@ def test_terms_as_other_libraries_print_them(tmp_path, text):
     assert np.allclose(found, SparsePauliOp(["III", "IYZ"], [-0.5, 2]).to_matrix())
 
 
-def test_a_complex_coefficient_is_refused(tmp_path):
-    (path := tmp_path / "terms.txt").write_text("ZZ,(1+0.5j)")
+@pytest.mark.parametrize("text", ["ZZ,(1+0.5j)", "ZZ,(0.5)", "0.52(3) * ZZ"])
+def test_other_brackets_are_refused(tmp_path, text):
+    (path := tmp_path / "terms.txt").write_text(text)
     with pytest.raises(ValueError, match="line 1"):
         read_observables(path, 2)
 

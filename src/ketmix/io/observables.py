@@ -14,13 +14,13 @@ _COMMENT = re.compile(rf"\s*(?!{ERROR_CELL.pattern})#.*")
 _HEADER = re.compile(r"(?i)((pauli|string|term|observable|coeff(icient)?|weight)s?\W*)+")
 
 _DUMPS = {
-    rf"\(({_NUMBER})(?:[+-]0(?:\.0*)?j)?\)": r"\1",
+    rf"(?<![\w.])\(({_NUMBER})(?:[+-]0(?:\.0*)?j\)|\)(?= *[\[*]))": r"\1",
     r"(?<=[IXYZ])\((\d+)\)": r"\1",
-    r"\(([IXYZ][IXYZ\d @]*)\)|\[([IXYZ\d ]*)\]": r"\1\2",
+    r"\(([IXYZ][IXYZ\d @]*)\)|\[([IXYZ][IXYZ\d ]*|)\]": r"\1\2",
     r" *@ *": " ",
     r"\+ *-": "-",
     r" \+$": "",
-    r"^([IXYZ][IXYZ\d ]*[;\t] *[+-]?\d+),(?=\d)": r"\1.",
+    r"^([IXYZ][IXYZ\d ]*; *[+-]?\d+),(?=\d)": r"\1.",
 }
 """How Qiskit, PennyLane and OpenFermion print terms, and a spreadsheet a decimal comma."""
 

@@ -128,8 +128,11 @@ def _complete(shots: Shots, sites: list[int]) -> bool:
     """Whether every Pauli string on these sites has a pair of shots."""
     if shots.scattered or len(sites) > DENSE_UP_TO or 3 ** len(sites) > len(shots.tally.settings):
         return False
-    weights = [shots.weights(site) for site in sites]
-    return bool(_grouped(shots, sites, 1, False).sums(weights).min() >= 2)
+    tally, k = shots.tally, len(sites)
+    letters = np.array([(shots.used_axes[s] ** 2 @ [1, 2, 3])[tally.settings[:, s]] for s in sites])
+    whole = letters.all(axis=0)
+    strings = 3 ** np.arange(k) @ (letters[:, whole].astype(int) - 1)
+    return bool(np.bincount(strings, tally.shots[whole], 3**k).min() >= 2)
 
 
 def _all_pairs(by_shot: bool, shots: Shots, sites: list[int], spread: bool) -> Cumulants:
