@@ -31,7 +31,9 @@ LISTED = 8
 
 def cost(model: LinearModel) -> float:
     """Half the deviance of the model's reference."""
-    return float(model.likelihood(model.likelihood.at_best_rate(model.reference)[None])[0][0])
+    likelihood = model.likelihood
+    state = likelihood.device.put(likelihood.at_best_rate(model.reference)[None])
+    return float(likelihood(state)[0][0])
 
 
 @dataclass(frozen=True, eq=False)
