@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from functools import reduce
 
 import numpy as np
 import pytest
@@ -102,16 +101,24 @@ def jones(degrees, retardance):
     return turn @ np.diag([1, np.exp(1j * np.radians(retardance))]) @ turn.T
 
 
-def test_a_wave_plates_retardance(rng, tmp_path):
-    each = [(0, 0), (45, 0), (22.5, 45), (67.5, 45), (22.5, 0), (67.5, 0), (10, 70), (55, 70)]
+def behind_plates(rng, path, each, errors, rate):
+    """Both photons take `each` pair of angles. Their `errors` are of angles, then retardances."""
     lines = ["hwp1,qwp1,hwp2,qwp2,counts"]
     for pair in itertools.product(each, repeat=2):
-        bras = [(jones(h, r) @ jones(q, 90))[0] for (h, q), r in zip(pair, (188, 180), strict=True)]
-        bra = reduce(np.kron, bras)
-        count = rng.poisson(1e5 * (bra @ RHO @ bra.conj()).real)
+        bras = [
+            (jones(h + a, 180 + c) @ jones(q + b, 90 + d))[0]
+            for (h, q), (a, b, c, d) in zip(pair, errors, strict=True)
+        ]
+        count = rng.poisson(rate * (np.kron(*bras) @ RHO @ np.kron(*bras).conj()).real)
         lines.append(",".join(map(str, [*pair[0], *pair[1], count])))
-    (tmp_path / "plates.csv").write_text("\n".join(lines))
-    posterior = km.estimate(km.read_counts(tmp_path / "plates.csv", plates="qwp-hwp"), rng=0)
+    path.write_text("\n".join(lines))
+    return km.read_counts(path, plates="qwp-hwp")
+
+
+def test_a_wave_plates_retardance(rng, tmp_path):
+    each = [(0, 0), (45, 0), (22.5, 45), (67.5, 45), (22.5, 0), (67.5, 0), (10, 70), (55, 70)]
+    counts = behind_plates(rng, tmp_path / "plates.csv", each, [(0, 0, 8, 0), (0, 0, 0, 0)], 1e5)
+    posterior = km.estimate(counts, rng=0)
     assert posterior.flaws.values["plate retardances"] == pytest.approx([8, 0, 0, 0], abs=1.5)
     assert posterior.widening == 1
     assert abs(posterior.fidelity(KET).mean - TRUTH) < 3 * posterior.fidelity(KET).std
@@ -138,21 +145,6 @@ def test_runs_whose_rates_only_positivity_limits(rng):
     assert fit.deviance < 5
 
 
-def behind_plates(rng, path, errors):
-    """36 projectors. Each photon's `errors` are those of two angles and two retardances."""
-    each = [(0, 0), (45, 0), (22.5, 45), (-22.5, 45), (22.5, 0), (-22.5, 0)]
-    lines = ["hwp1,qwp1,hwp2,qwp2,counts"]
-    for pair in itertools.product(each, repeat=2):
-        bras = [
-            (jones(h + a, 180 + c) @ jones(q + b, 90 + d))[0]
-            for (h, q), (a, b, c, d) in zip(pair, errors, strict=True)
-        ]
-        count = rng.poisson(5e4 * (np.kron(*bras) @ RHO @ np.kron(*bras).conj()).real)
-        lines.append(",".join(map(str, [*pair[0], *pair[1], count])))
-    path.write_text("\n".join(lines))
-    return km.read_counts(path, plates="qwp-hwp")
-
-
 @pytest.mark.parametrize(
     "errors",
     [
@@ -161,7 +153,8 @@ def behind_plates(rng, path, errors):
     ],
 )
 def test_faulty_plates_are_allowed_both_errors_and_leave_no_misfit(rng, tmp_path, errors):
-    posterior = km.estimate(behind_plates(rng, tmp_path / "plates.csv", errors), rng=0)
+    each = [(0, 0), (45, 0), (22.5, 45), (-22.5, 45), (22.5, 0), (-22.5, 0)]
+    posterior = km.estimate(behind_plates(rng, tmp_path / "plates.csv", each, errors, 5e4), rng=0)
     assert set(posterior.flaws.found) == {"plate angles", "plate retardances"}
     assert posterior.widening == 1
     found = posterior.expectation("ZI")
